@@ -1,0 +1,1 @@
+"""Finding and loading cluster files and profiles."""

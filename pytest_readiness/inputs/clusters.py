@@ -1,0 +1,90 @@
+"""From a cluster file to its build sheet."""
+
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel
+
+from pytest_readiness.inputs.document import Document, Place
+from pytest_readiness.inputs.locator import Locator
+from pytest_readiness.inputs.profiles import load_profile, overlay
+from pytest_readiness.model.base import BadInput, suggestion
+from pytest_readiness.model.cluster import PLACES, BuildSheet, ClusterFile, Expected, NodeGroup, NodeSpec
+from pytest_readiness.model.limits import Profile
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def load_build_sheet(document: Document, folder: Path, locator: Locator, expect: Expected) -> BuildSheet:
+    """`expect` comes from the command line, and outranks the file and its node groups."""
+    file = document.validate(ClusterFile)
+    profiles: dict[str, Profile] = {}
+    nodes: dict[str, NodeSpec] = {}
+    listed_at: dict[str, Place] = {}
+    for index, group in enumerate(file.nodes):
+        place = ("nodes", index)
+        name = group.profile or file.profile
+        if name is None:
+            raise document.error(place, "these nodes have no `profile`; give one here or at the top of the file")
+        if name not in profiles:
+            at = (*place, "profile") if group.profile else ("profile",)
+            profiles[name] = _profile(name, at, file, document, folder, locator)
+        profile = profiles[name]
+        labels = _labels(group, profile, document, place)
+        expected, runtime = _over(file.expect, group.expect, expect), _over(file.runtime, group.runtime)
+        for node in group.names:
+            # Host names ignore letter case, so GPU001 and gpu001 are one machine.
+            if first := listed_at.get(node.casefold()):
+                message = f"node {node} is listed twice; it is first on line {document.line(first)}"
+                raise document.error((*place, "names"), message)
+            listed_at[node.casefold()] = place
+            nodes[node] = NodeSpec(node, labels, profile, expected, runtime)
+    for index, entry in enumerate(file.out_of_scope):
+        for node in entry.nodes:
+            if node not in nodes:
+                raise document.error(("out_of_scope", index, "nodes"), f"no node {node}. {suggestion(node, nodes)}")
+    sheet = BuildSheet(file, tuple(nodes.values()))
+    _refuse_gaps(sheet, document)
+    return sheet
+
+
+def _profile(name: str, at: Place, file: ClusterFile, document: Document, folder: Path, locator: Locator) -> Profile:
+    try:
+        path = locator.profile(name, folder)
+    except BadInput as error:
+        raise document.error(at, str(error)) from error
+    shipped = load_profile(path, locator)
+    profile = overlay(shipped, file, document, shipped.name, shipped.version)
+    if not profile.hardware.gpu_models:
+        raise document.error(at, f"profile '{name}' names no `gpu_models` under `hardware`")
+    return profile
+
+
+def _labels(group: NodeGroup, profile: Profile, document: Document, place: Place) -> dict[str, str]:
+    for key in group.labels.keys() & set(PLACES):
+        raise document.error((*place, "labels", key), f"give `{key}` beside `names`, not under `labels`")
+    labels = group.labels | {key: value for key in PLACES if (value := getattr(group, key))}
+    if profile.hardware.has("multi_node_nvlink") and "nvlink_domain" not in labels:
+        if "rack" not in labels:
+            raise document.error(place, f"profile '{profile.name}' needs a `rack` or an `nvlink_domain` here")
+        labels["nvlink_domain"] = labels["rack"]
+    return labels
+
+
+def _refuse_gaps(sheet: BuildSheet, document: Document) -> None:
+    """A forgotten or differently spelt rack or leaf would quietly take nodes out of their pairs and groups."""
+    for key in ("rack", "leaf"):
+        spellings: dict[str, str] = {}
+        used = any(getattr(group, key) for group in sheet.file.nodes)
+        for index, group in enumerate(sheet.file.nodes):
+            value = getattr(group, key)
+            if used and value is None:
+                raise document.error(("nodes", index), f"these nodes have no `{key}`, though others do")
+            if value and (first := spellings.setdefault(value.casefold(), value)) != value:
+                raise document.error(("nodes", index, key), f"'{value}' and '{first}' differ only in letter case")
+
+
+def _over(base: Model, *layers: Model) -> Model:
+    for layer in layers:
+        base = base.model_copy(update={key: getattr(layer, key) for key in layer.model_fields_set})
+    return base

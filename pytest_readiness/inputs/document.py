@@ -1,0 +1,116 @@
+"""YAML as people type it, with the line of every key kept for error messages."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from pytest_readiness.model.base import BadInput
+
+Place = tuple[str | int, ...]
+Model = TypeVar("Model", bound=BaseModel)
+_MAX_DEPTH = 32
+_MAX_VALUES = 2_000_000
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise BadInput(f"{path}: byte {error.start} is not UTF-8 text. Save the file as UTF-8.") from error
+
+
+@dataclass
+class Document:
+    """Every scalar stays text until a model asks for a number, so `580.10` and `010` keep their digits."""
+
+    name: str
+    data: Any = None
+    lines: dict[Place, int] = field(default_factory=dict)
+
+    @classmethod
+    def parse(cls, name: str, text: str) -> "Document":
+        document = cls(name)
+        try:
+            root = yaml.compose(text, yaml.SafeLoader)
+        except yaml.MarkedYAMLError as error:
+            line = error.problem_mark.line if error.problem_mark else 0
+            raise BadInput(f"{name}:{line + 1}: not valid YAML: {error.problem}.{_syntax_hint(text, line)}") from error
+        except (yaml.YAMLError, RecursionError) as error:
+            raise BadInput(f"{name}: not valid YAML: {error}") from error
+        if not isinstance(root, yaml.MappingNode):
+            raise BadInput(f"{name}: {'the file is empty' if root is None else 'expected lines of `key: value`'}")
+        document.data = document._convert(root, ())
+        return document
+
+    def _convert(self, node: yaml.Node, place: Place) -> Any:
+        self.lines.setdefault(place, node.start_mark.line + 1)
+        if len(place) > _MAX_DEPTH or len(self.lines) > _MAX_VALUES:
+            raise self.error(place[:1], "nested too deeply or too large; check the aliases")
+        if isinstance(node, yaml.SequenceNode):
+            return [self._convert(item, (*place, index)) for index, item in enumerate(node.value)]
+        if not isinstance(node, yaml.MappingNode):
+            return None if node.tag.endswith(":null") else node.value
+        own: dict[str, Any] = {}
+        for key, value in node.value:
+            line = key.start_mark.line + 1
+            if not isinstance(key, yaml.ScalarNode):
+                raise BadInput(f"{self.name}:{line}: a key must be a word. Put text with braces in quotes.")
+            if key.value in own:
+                first = self.lines[*place, key.value]
+                raise BadInput(f"{self.name}:{line}: the key '{key.value}' is repeated; it is first on line {first}")
+            self.lines[*place, key.value] = line
+            own[key.value] = self._convert(value, (*place, key.value))
+        return self._merged(own, place)
+
+    def _merged(self, own: dict[str, Any], place: Place) -> dict[str, Any]:
+        bases = own.pop("<<", [])
+        for base in bases if isinstance(bases, list) else [bases]:
+            if not isinstance(base, dict):
+                raise self.error((*place, "<<"), "only mappings can be merged")
+            own = base | own
+        return own
+
+    def validate(self, model: type[Model], at: Place = ()) -> Model:
+        data = self.data
+        for key in at:
+            data = data[key]
+        try:
+            return model.model_validate(data)
+        except ValidationError as invalid:
+            errors = invalid.errors()
+            # A list whose only item is wrong is also reported as too short.
+            causes = [error for error in errors if error["type"] != "too_short"] or errors
+            raise BadInput("\n".join(self._explain(error, at) for error in causes[:10])) from invalid
+
+    def _explain(self, error: ErrorDetails, at: Place) -> str:
+        place, message = (*at, *error["loc"]), error["msg"].removeprefix("Value error, ")
+        if error["type"] == "unknown_key":
+            place = (*place, error.get("ctx", {})["key"])
+        elif error["type"] == "missing":
+            message = "this key is required"
+        elif error["type"] in ("model_type", "dict_type", "tuple_type"):
+            shape = "a list" if error["type"] == "tuple_type" else "keys and values"
+            message = f"expected {shape}, not {str(error['input'])[:60]!r}"
+        elif error["type"] != "value_error" and isinstance(error["input"], str):
+            message += f", not {error['input'][:60]!r}"
+        return str(self.error(place, message))
+
+    def line(self, place: Place) -> int:
+        return next(self.lines[place[:end]] for end in range(len(place), -1, -1) if place[:end] in self.lines)
+
+    def error(self, place: Place, message: str) -> BadInput:
+        path = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in place).lstrip(".")
+        return BadInput(f"{self.name}:{self.line(place)}: {path + ': ' if path else ''}{message}")
+
+
+def _syntax_hint(text: str, line: int) -> str:
+    content = "".join(text.splitlines()[line : line + 1])
+    if "\t" in content:
+        return " Use spaces, not tabs."
+    return ' Inside braces a host list needs quotes: "gpu[001-016]".' if "[" in content and "{" in content else ""

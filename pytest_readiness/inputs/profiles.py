@@ -1,0 +1,57 @@
+"""Loading a profile with all that it extends."""
+
+import difflib
+from pathlib import Path
+
+from pytest_readiness.inputs.document import Document, read_text
+from pytest_readiness.inputs.locator import Locator
+from pytest_readiness.model.base import BadInput
+from pytest_readiness.model.limits import Hardware, Overrides, Profile, ProfileFile
+
+BASE = "common"
+
+
+def load_profile(path: Path, locator: Locator, extended_by: tuple[Path, ...] = ()) -> Profile:
+    document = Document.parse(str(path), read_text(path))
+    file = document.validate(ProfileFile)
+    if file.extends is None and path.stem == BASE:
+        parent = Profile("", "", Hardware(), {}, {})
+    else:
+        try:
+            # A site's file may extend the shipped one of the same name.
+            parent_path = locator.profile(file.extends or BASE, path.parent, other_than=path)
+        except BadInput as error:
+            raise document.error(("extends",), str(error)) from error
+        if parent_path in (*extended_by, path):
+            raise document.error(("extends",), f"'{file.extends}' leads back to this profile")
+        parent = load_profile(parent_path, locator, (*extended_by, path))
+    return overlay(parent, file, document, path.stem, file.version)
+
+
+def overlay(parent: Profile, layer: Overrides, document: Document, name: str, version: str) -> Profile:
+    """Lays a file's limits over a profile, refusing what would silently have no effect or the wrong one."""
+    for key, metric in layer.metrics.items():
+        inherited = parent.metrics.get(key)
+        if inherited is None and metric.unit is None:
+            raise document.error(("metrics", key), f"a new metric needs a `unit`. {_near(key, parent)}".strip())
+        if inherited and metric.unit not in (None, inherited.unit):
+            raise document.error(("metrics", key, "unit"), _wrong_unit(str(metric.unit), key, inherited.unit))
+    profile = parent.overlaid(layer, name, version)
+    for key, limits in layer.limits.items():
+        if key not in parent.metrics and key not in layer.metrics and (near := _near(key, parent)):
+            raise document.error(("limits", key), f"no such metric. {near} If it is new, list it under `metrics`.")
+        for index, limit in enumerate(limits):
+            unit = profile.metrics[key].unit
+            if limit.unit != unit:
+                place = ("limits", key, index) if ("limits", key, index) in document.lines else ("limits", key)
+                raise document.error((*place, "unit"), _wrong_unit(limit.unit, key, unit))
+    return profile
+
+
+def _near(key: str, profile: Profile) -> str:
+    nearest = difflib.get_close_matches(key.casefold(), profile.metrics, n=1, cutoff=0.8)
+    return f"Did you mean '{nearest[0]}'?" if nearest else ""
+
+
+def _wrong_unit(given: str, key: str, unit: str | None) -> str:
+    return f"'{given}' is the wrong unit: {key} is measured in '{unit}'"

@@ -1,0 +1,65 @@
+"""What every input model shares."""
+
+import difflib
+import hashlib
+from collections.abc import Iterable
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, StringConstraints, model_validator
+from pydantic_core import PydanticCustomError
+
+
+class BadInput(Exception):
+    """The user's input is wrong. Raised before any node is touched, and exits 4."""
+
+
+def suggestion(word: str, valid: Iterable[str]) -> str:
+    """A sentence that offers the nearest valid word, or else some of the valid ones."""
+    by_folded = {choice.casefold(): choice for choice in valid}
+    nearest = difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=0.5)
+    if nearest:
+        return f"Did you mean '{by_folded[nearest[0]]}'?"
+    choices = sorted(by_folded.values())
+    return f"Valid: {', '.join(choices[:20]) or 'none'}{', ...' if len(choices) > 20 else ''}."
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+class InputModel(BaseModel):
+    """Part of a file that people write: an unknown key is an error, and an empty one is left out."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, serialize_by_alias=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in data:
+            if key not in known and cls.model_config.get("extra") != "allow":
+                hint = suggestion(str(key), known)
+                raise PydanticCustomError("unknown_key", "unknown key '{key}'. {hint}", {"key": key, "hint": hint})
+        return {key: value for key, value in data.items() if value is not None}
+
+
+def one_of(*words: str) -> BeforeValidator:
+    """Accepts the words in any letter case, and names the nearest for anything else."""
+
+    def check(value: Any) -> str:
+        word = str(value).casefold()
+        if word not in words:
+            raise ValueError(f"'{value}' is not valid here. {suggestion(word, words)}")
+        return word
+
+    return BeforeValidator(check)
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+ONE_OR_MORE = BeforeValidator(_as_list)
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]

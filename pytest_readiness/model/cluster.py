@@ -1,0 +1,150 @@
+"""The cluster file, and the build sheet that it resolves to."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, PositiveInt, field_validator, model_validator
+
+from pytest_readiness.model import hosts
+from pytest_readiness.model.base import ONE_OR_MORE, InputModel, Text, one_of
+from pytest_readiness.model.limits import Overrides, Profile, SchemaVersion
+from pytest_readiness.model.units import Duration
+
+SECTIONS = ("foundation", "gpu", "nvlink", "phy", "fabric", "switch", "job", "storage", "facility")
+PLACES = ("rack", "leaf", "su", "tenant", "nvlink_domain")
+
+
+def _expand(value: Any) -> list[str]:
+    terms = value if isinstance(value, list | tuple) else [value]
+    if not all(isinstance(term, str) for term in terms):
+        raise ValueError('give a host list as text, such as "gpu[001-016]"')
+    return hosts.expand(",".join(terms))
+
+
+def _argv(value: Any) -> Any:
+    if isinstance(value, str):
+        raise ValueError(f"give the command as a list of words, such as [{', '.join(value.split())}]")
+    return value
+
+
+def _label(text: str) -> str:
+    if not re.fullmatch(r"\w[\w ./:-]{0,127}", text) or "::" in text:
+        raise ValueError(f"'{text}' becomes part of test ids: use letters, digits, spaces and . _ - / :")
+    return text
+
+
+HostList = Annotated[tuple[str, ...], BeforeValidator(_expand)]
+Argv = Annotated[tuple[str, ...], BeforeValidator(_argv)]
+Label = Annotated[Text, AfterValidator(_label)]
+
+
+class AccessKeys(InputModel):
+    """What every access back end takes. Each extends it with keys of its own."""
+
+    via: Annotated[Text, AfterValidator(str.lower)]
+    sudo: bool = False
+
+
+class _AnyAccess(AccessKeys):
+    model_config = ConfigDict(extra="allow")  # the back end that `via` names checks the rest
+
+
+class Expected(InputModel):
+    driver: Text | None = None
+    vbios: Text | None = None
+
+
+class Runtime(InputModel):
+    launch: Argv = ()
+    wrap: Argv = ()
+    mpirun: Annotated[Argv, Field(min_length=1)] = ("mpirun",)
+    nccl_tests: str = ""  # the folder of the binaries, where they are not on the PATH
+    env: dict[str, str] = Field(default_factory=dict)
+    deadline: Duration | None = None
+
+    @field_validator("env")
+    @classmethod
+    def _variable_names(cls, env: dict[str, str]) -> dict[str, str]:
+        for name in env:
+            if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+                raise ValueError(f"'{name}' is not the name of an environment variable")
+        return env
+
+
+class NodeGroup(InputModel):
+    names: HostList
+    rack: Label | None = None
+    leaf: Label | None = None
+    su: Label | None = None
+    tenant: Label | None = None
+    nvlink_domain: Label | None = None
+    labels: dict[str, Label] = Field(default_factory=dict)
+    profile: Text | None = None
+    expect: Expected = Expected()
+    runtime: Runtime = Runtime()
+
+
+class OutOfScope(InputModel):
+    checks: Annotated[tuple[Text, ...], ONE_OR_MORE] = ()
+    sections: Annotated[tuple[Annotated[str, one_of(*SECTIONS)], ...], ONE_OR_MORE] = ()
+    nodes: HostList = ()
+    reason: Text
+    owner: Text
+
+    @model_validator(mode="after")
+    def _names_something(self) -> Self:
+        if not self.checks and not self.sections:
+            raise ValueError("name the `checks` or the `sections` that are out of scope")
+        return self
+
+
+Pairing = Annotated[Literal["linear", "all"], one_of("linear", "all")]
+
+
+class ClusterFile(Overrides):
+    schema_version: SchemaVersion = "1"
+    name: Annotated[Text, AfterValidator(hosts.checked_name)]
+    access: _AnyAccess
+    profile: Text | None = None
+    active: Annotated[Literal["allow", "forbid"], one_of("allow", "forbid")] | None = None
+    idle_window: Duration | None = None
+    pairs: Pairing = "linear"
+    concurrent_jobs: PositiveInt = 128
+    dcgm_watches: Annotated[Literal["enable", "leave"], one_of("enable", "leave")] = "enable"
+    expect: Expected = Expected()
+    runtime: Runtime = Runtime()
+    out_of_scope: tuple[OutOfScope, ...] = ()
+    nodes: Annotated[tuple[NodeGroup, ...], Field(min_length=1)]
+
+
+@dataclass(frozen=True, eq=False)
+class NodeSpec:
+    """A node as planned."""
+
+    name: str
+    labels: Mapping[str, str]  # rack, leaf, su, tenant, nvlink_domain and the site's own
+    profile: Profile
+    expect: Expected
+    runtime: Runtime
+
+
+@dataclass(frozen=True)
+class BuildSheet:
+    file: ClusterFile
+    nodes: tuple[NodeSpec, ...]
+
+    @cached_property
+    def by_name(self) -> dict[str, NodeSpec]:
+        return {node.name: node for node in self.nodes}
+
+    @cached_property
+    def profiles(self) -> dict[str, Profile]:
+        return {node.profile.name: node.profile for node in self.nodes}
+
+    @cached_property
+    def domain_sizes(self) -> Counter[str | None]:
+        return Counter(node.labels.get("nvlink_domain") for node in self.nodes)

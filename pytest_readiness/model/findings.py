@@ -1,0 +1,108 @@
+"""Why a result is not a pass."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NoReturn
+
+
+class Status(StrEnum):
+    PASSED = "passed"
+    UNKNOWN = "unknown"
+    FAILED = "failed"
+
+
+class Cause(StrEnum):
+    """The class of a finding. Where a result has several, the first in this order names it."""
+
+    HARDWARE = "hardware finding"
+    WORKLOAD = "workload failed"
+    CONFIGURATION = "configuration differs"
+    LIMIT = "limit missed"
+
+    UNREACHABLE = "unreachable"
+    BUSY = "busy"
+    NO_GPU = "GPU did not answer"
+    LEFT_OUT = "left out"
+    FORBIDDEN = "load not allowed"
+    TOOL_MISSING = "tool missing"
+    NOT_PERMITTED = "not permitted"
+    TIMED_OUT = "timed out"
+    COMMAND = "command failed"
+    UNREADABLE = "unreadable"
+    WRONG_JOB = "not the job asked for"
+    NO_LIMIT = "no limit"
+    NOT_RECORDED = "not recorded"
+    SKIPPED = "skipped"
+    ERROR = "check error"
+    NOTHING_JUDGED = "nothing judged"
+    NOT_RUN = "not run"
+
+    @property
+    def status(self) -> Status:
+        return Status.FAILED if self in FAILURES else Status.UNKNOWN
+
+
+FAILURES = (Cause.HARDWARE, Cause.WORKLOAD, Cause.CONFIGURATION, Cause.LIMIT)
+
+ADVICE = {
+    Cause.HARDWARE: "Keep work off the node, have the part inspected, and run again after the repair.",
+    Cause.WORKLOAD: "Read the job's log in the raw replies, then run the nodes in smaller groups with --nodes.",
+    Cause.CONFIGURATION: "Bring the node in line, or correct the cluster file if the node is right.",
+    Cause.LIMIT: "Compare the value with its limit and with the other nodes, fix the cause and run again.",
+    Cause.UNREACHABLE: "Check power, network and log-in to the node, then run again with --nodes.",
+    Cause.BUSY: "Wait until the node is idle, then run again with --nodes.",
+    Cause.NO_GPU: "Check that the driver is loaded and that `nvidia-smi` lists every GPU on the node.",
+    Cause.LEFT_OUT: "Repair the node, then run again.",
+    Cause.FORBIDDEN: "Set `active: allow` in the cluster file, or pass --active where the file does not forbid it.",
+    Cause.TOOL_MISSING: "Install the tool, put it on the PATH of a non-login shell, or put the check out of scope.",
+    Cause.NOT_PERMITTED: "Grant the right or set `access: {sudo: true}`, or put the check out of scope.",
+    Cause.TIMED_OUT: "Look for what hangs on the node, then run again.",
+    Cause.COMMAND: "Read the command's output in the raw replies, fix the set-up and run again.",
+    Cause.UNREADABLE: "Read the raw reply to see what the tool gave, fix that and run again.",
+    Cause.WRONG_JOB: "Make the launcher start one rank per GPU on the given nodes, with the given arguments.",
+    Cause.NO_LIMIT: "Add a limit for these conditions, then judge the run again with --rejudge.",
+    Cause.NOT_RECORDED: "The original run holds no reply to this request. Run against the cluster.",
+    Cause.SKIPPED: "Remove the skip or xfail, or put the check out of scope with a reason and an owner.",
+    Cause.ERROR: "Fix the check's code, then run again.",
+    Cause.NOTHING_JUDGED: "Make the check assert or expect something that it measured.",
+    Cause.NOT_RUN: "Finish the run with --resume.",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    cause: Cause
+    summary: str  # the same on every node with this problem, so that reports can group by it
+    detail: str = ""
+    nodes: tuple[str, ...] = ()  # the nodes that it singles out; empty for the whole target
+    advice: str = ""  # replaces the cause's general advice
+    fleet: bool = False  # made by comparing results, and made anew whenever they are compared
+
+    @property
+    def next_step(self) -> str:
+        return self.advice or ADVICE[self.cause]
+
+    def __str__(self) -> str:
+        return f"{self.summary}: {self.detail}" if self.detail else self.summary
+
+
+class Unknown(Exception):
+    """Ends a check that cannot get its evidence. The result is unknown, unless something has failed."""
+
+    def __init__(self, reason: str | Finding, *more: Finding) -> None:
+        self.findings = (reason if isinstance(reason, Finding) else Finding(Cause.UNREADABLE, reason), *more)
+        super().__init__(str(self.findings[0]))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Unread:
+    """Stands for a value that could not be read. `expect` records why; any other use of it raises `Unknown`."""
+
+    finding: Finding
+
+    def refuse(self, *_: object) -> NoReturn:
+        raise Unknown(self.finding)
+
+    __bool__ = __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __hash__ = refuse
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = refuse
+    __and__ = __abs__ = __float__ = __int__ = __str__ = __format__ = __iter__ = __contains__ = __len__ = refuse

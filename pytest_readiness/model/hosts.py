@@ -1,0 +1,49 @@
+"""Node names and host lists such as `gpu[001-016]`."""
+
+import math
+import re
+from collections.abc import Iterable
+
+from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
+
+MAX_NODES = 100_000
+# A name becomes an argument, a file name and part of a test id, so it may hold no syntax of any of them.
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
+_TERM = re.compile(r"(?:[^\s,\[]|\[[^\]]*\]?)+")
+
+
+def checked_name(name: str) -> str:
+    if not _NAME.fullmatch(name):
+        raise ValueError(
+            f"'{name}' is not a valid name: start with a letter or digit, then use letters, digits, '.', '_' and '-'"
+        )
+    return name
+
+
+def expand(host_list: str) -> list[str]:
+    """The names in a host list. A name that two of its terms give appears twice, for the caller to refuse."""
+    names: list[str] = []
+    for term in _TERM.findall(host_list):
+        if not re.fullmatch(r"(?:[\w.-]|\[[\d,\s-]+\])+", term):
+            raise ValueError(f"'{term}' is not a node name or a host list such as gpu[001-016]")
+        if len(names) + _size(term) > MAX_NODES:
+            raise ValueError(f"'{term}' expands to more than {MAX_NODES:,} nodes")
+        try:
+            names += map(checked_name, NodeSet(re.sub(r"\s", "", term), resolver=RESOLVER_NOGROUP))
+        except NodeSetException as error:
+            raise ValueError(f"'{term}' is not a valid host list: {error}") from error
+    if not names:
+        raise ValueError("the host list is empty")
+    return names
+
+
+def _size(term: str) -> int:
+    """Counts without expanding, so that a mistyped range is refused at once."""
+    return math.prod(
+        sum(int(last or first) - int(first) + 1 for first, last in re.findall(r"(\d+)(?:\s*-\s*(\d+))?", ranges))
+        for ranges in re.findall(r"\[(.*?)\]", term)
+    )
+
+
+def fold(names: Iterable[str]) -> str:
+    return str(NodeSet.fromlist(list(names), resolver=RESOLVER_NOGROUP))

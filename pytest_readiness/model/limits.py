@@ -1,0 +1,163 @@
+"""Hardware profiles: what a node is built of, and the limits that it must meet."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator, model_validator
+
+from pytest_readiness.model.base import ONE_OR_MORE, InputModel, Text, digest, one_of
+from pytest_readiness.model.findings import FAILURES, Cause
+from pytest_readiness.model.results import show
+from pytest_readiness.model.units import CountRange, Range, SizeRange
+
+COLLECTIVES = ("all_reduce", "all_gather", "reduce_scatter", "alltoall")
+RDMA_NETWORKS = ("infiniband", "roce", "efa")
+NETWORKS = (*RDMA_NETWORKS, "ethernet")
+FEATURES = ("nvlink", "fabric_manager", "fabric_state", "multi_node_nvlink", "rdma")
+
+
+class HardwareKeys(InputModel):
+    """The keys of `hardware:`. A file gives those that differ from what it extends."""
+
+    gpus: PositiveInt = 8
+    gpu_models: Annotated[tuple[Text, ...], ONE_OR_MORE] = ()
+    pcie_width: PositiveInt = 16
+    nvlinks: Annotated[NonNegativeInt, Field(le=36)] = 0  # per GPU
+    nvlink_generation: PositiveInt = 4
+    nvlink_gb_per_s: PositiveFloat = 25  # per link and direction
+    fabric_manager: bool = False  # runs on the node
+    fabric_state: bool = False  # the GPUs register with the fabric: NVSwitch systems from Hopper on
+    multi_node_nvlink: bool = False
+    network: Annotated[str, one_of(*NETWORKS)] = "ethernet"
+    rails: PositiveInt = 1
+    rail_gbit_per_s: PositiveFloat = 100
+
+
+class Hardware(HardwareKeys):
+    def has(self, feature: str) -> bool:
+        if feature == "rdma":
+            return self.network in RDMA_NETWORKS
+        return self.nvlinks > 0 and (feature == "nvlink" or getattr(self, feature))
+
+
+class Conditions(InputModel):
+    """When a limit holds. A condition that is left out always does."""
+
+    collective: Annotated[str, one_of(*COLLECTIVES)] | None = None
+    nodes: CountRange | None = None
+    size: SizeRange | None = None
+    fabric: Annotated[str, one_of("nvlink", "pcie", *NETWORKS)] | None = None
+
+    @cached_property
+    def stated(self) -> dict[str, Range | str]:
+        return {name: value for name in type(self).model_fields if (value := getattr(self, name)) is not None}
+
+    def hold_for(self, measured: Mapping[str, Any]) -> bool:
+        return all(
+            name in measured and (measured[name] in wanted if isinstance(wanted, Range) else measured[name] == wanted)
+            for name, wanted in self.stated.items()
+        )
+
+    def __str__(self) -> str:
+        return ", ".join(f"{name} {wanted}" for name, wanted in self.stated.items())
+
+
+class Limit(InputModel):
+    min: float | None = None
+    max: float | None = None
+    unit: Text
+    when: Conditions = Conditions()
+    source: Text
+    derived: bool = False
+
+    @model_validator(mode="after")
+    def _bounded(self) -> Self:
+        if self.min is None and self.max is None:
+            raise ValueError("a limit needs `min`, `max` or both")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError(f"min {self.min:g} is above max {self.max:g}")
+        return self
+
+    def admits(self, value: float) -> bool:
+        return (-math.inf if self.min is None else self.min) <= value <= (math.inf if self.max is None else self.max)
+
+    @cached_property
+    def text(self) -> str:
+        ends = (("at least", self.min), ("at most", self.max))
+        return " and ".join(f"{word} {show(end, self.unit)}" for word, end in ends if end is not None)
+
+    @cached_property
+    def origin(self) -> str:
+        return f"derived: {self.source}" if self.derived else self.source
+
+
+class Metric(InputModel):
+    """What a limit's name measures, whatever the hardware."""
+
+    unit: Text | None = None
+    cause: Annotated[Cause, one_of(*(cause.value for cause in FAILURES))] = Field(Cause.LIMIT, alias="class")
+    fleet_margin: str | None = None  # `7%` of the median, or `20` in the metric's unit
+    advice: str = ""
+
+    @field_validator("fleet_margin")
+    @classmethod
+    def _margin(cls, text: str) -> str:
+        if not re.fullmatch(r"\d+(\.\d+)? ?%?", text):
+            raise ValueError(f"'{text}' must be a share of the median (7%) or a number in the metric's unit (20)")
+        return text
+
+
+class Overrides(InputModel):
+    """What a profile, or a cluster file, lays over the profile beneath it."""
+
+    hardware: HardwareKeys = HardwareKeys()
+    metrics: dict[str, Metric] = Field(default_factory=dict)
+    limits: dict[str, Annotated[tuple[Limit, ...], ONE_OR_MORE]] = Field(default_factory=dict)
+
+
+SchemaVersion = Annotated[Literal["1"], Field(alias="schema")]
+
+
+class ProfileFile(Overrides):
+    schema_version: SchemaVersion = "1"
+    version: Text
+    extends: Text | None = None
+
+
+@dataclass(frozen=True)
+class Profile:
+    name: str
+    version: str
+    hardware: Hardware
+    metrics: Mapping[str, Metric]
+    limits: Mapping[str, tuple[Limit, ...]]  # the first whose conditions hold applies
+
+    def limit(self, name: str, conditions: Mapping[str, Any]) -> Limit | None:
+        return next((limit for limit in self.limits.get(name, ()) if limit.when.hold_for(conditions)), None)
+
+    def overlaid(self, layer: Overrides, name: str, version: str) -> "Profile":
+        metrics = dict(self.metrics)
+        for key, metric in layer.metrics.items():
+            metrics[key] = metrics.get(key, Metric()).model_copy(update=_given(metric))
+        limits = dict(self.limits)
+        for key, own in layer.limits.items():
+            limits[key] = own + limits.get(key, ())
+            metric = metrics.get(key, Metric())
+            if own and metric.unit is None:
+                metrics[key] = metric.model_copy(update={"unit": own[0].unit})
+        return Profile(name, version, self.hardware.model_copy(update=_given(layer.hardware)), metrics, limits)
+
+    @cached_property
+    def identity(self) -> dict[str, str]:
+        content = Overrides.model_construct(
+            hardware=self.hardware, metrics=dict(self.metrics), limits=dict(self.limits)
+        )
+        return {"profile": self.name, "version": self.version, "digest": digest(content.model_dump_json())}
+
+
+def _given(model: InputModel) -> dict[str, Any]:
+    return {name: getattr(model, name) for name in model.model_fields_set}

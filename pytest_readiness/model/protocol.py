@@ -1,0 +1,69 @@
+"""The requests that a node's agent takes and the replies that it gives. The simulator keeps to the same schema."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+VERSION = 1
+
+
+class _Message(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class _Request(_Message):
+    name: str  # what is asked, not how: a replay finds the reply by it
+    timeout: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 30
+
+
+class Sieve(_Message):
+    """Bounds a long log on the node. After the first `head` bytes, a line that matches `noise` is dropped unless
+    it matches `keep`. Lines for which the groups of `keep` agree are sent once, and once more with their count."""
+
+    head: int
+    noise: str
+    keep: str
+
+
+class Command(_Request):
+    kind: Literal["command"] = "command"
+    argv: tuple[str, ...]
+    env: dict[str, str] = {}
+    sudo: bool = False
+    sieve: Sieve | None = None
+    max_bytes: int = 8 * 2**20  # for each of stdout and stderr
+    load: bool = False  # a job: bounded by its leases instead of the fan-out
+
+
+class Files(_Request):
+    kind: Literal["files"] = "files"
+    patterns: tuple[str, ...]
+
+
+class Nvml(_Request):
+    kind: Literal["nvml"] = "nvml"
+    readings: tuple[str, ...]
+    links: int = 0
+    call_timeout: float = 5
+
+
+Request = Command | Files | Nvml
+Outcome = Literal[
+    "answered",
+    "timeout",
+    "error",  # the agent could not carry the request out
+    "unreachable",  # the rest come from the controller, not from the agent
+    "not_permitted",
+    "not_recorded",
+]
+
+
+class Reply(_Message):
+    outcome: Outcome = "answered"
+    error: str = ""
+    seconds: float = 0
+    returncode: int | None = None
+    stdout: str = ""
+    stderr: str = ""
+    truncated: bool = False
+    data: dict[str, Any] = {}  # files by path, or NVML's values; a value that failed is {"error": name}

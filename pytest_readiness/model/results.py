@@ -1,0 +1,145 @@
+"""Measurements and results: what a run records."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, computed_field
+
+from pytest_readiness.model.findings import Cause, Finding, Status
+
+_CAUSE_ORDER = {cause: position for position, cause in enumerate(Cause)}
+_FINDINGS_IN_A_REASON = 3
+
+
+class Reading(float):
+    """A number that knows its unit and the conditions under which it was measured."""
+
+    unit: str
+    conditions: dict[str, Any]
+    detail: str
+
+    def __new__(cls, value: float, unit: str, detail: str = "", **conditions: Any) -> Self:
+        reading = super().__new__(cls, value)
+        reading.unit, reading.detail, reading.conditions = unit, detail, conditions
+        return reading
+
+
+@dataclass(frozen=True, slots=True)
+class FleetRule:
+    """How a value is compared with its peers: the values of the same check and name in the same `group`."""
+
+    group: str
+    worse: Literal["lower", "higher", "different"]
+    margin: float = 0
+    relative: bool = False
+
+
+@dataclass(slots=True)
+class Measurement:
+    name: str
+    value: float | str | None  # None where it could not be read
+    status: Status  # against the limit; see `fleet_status` for the peers
+    unit: str = ""
+    on: str = ""
+    limit: str = ""
+    source: str = ""
+    conditions: dict[str, Any] | None = None
+    fleet_rule: FleetRule | None = None
+    fleet: float | str | None = None  # the peers' median, or what most of them have
+    fleet_status: Status | None = None
+
+    @property
+    def shown(self) -> str:
+        return "not read" if self.value is None else show(self.value, self.unit)
+
+
+def show(value: float | str, unit: str = "") -> str:
+    return f"{value if isinstance(value, str) else format(value, '.6g')} {unit}".rstrip()
+
+
+@dataclass(slots=True)
+class Step:
+    """An `allure.step` or, with a `file` in the run folder, an `allure.attach` of a check's author."""
+
+    name: str
+    depth: int
+    status: Status = Status.UNKNOWN
+    file: str = ""
+    media_type: str = ""
+
+
+class Result(BaseModel):
+    """One check on one target. Its status follows from its findings and is never set by hand."""
+
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    id: str
+    check: str
+    test: str  # pytest's own name for it
+    title: str = ""
+    section: str
+    nodes: list[str]
+    simulated: bool
+    judged: int = 0  # assertions that held, and values held against a limit
+    findings: list[Finding] = []
+    measurements: list[Measurement] = []
+    notes: list[str] = []
+    scope: dict[str, Any] = {}
+    provenance: dict[str, Any] = {}
+    raw: list[str] = []  # the replies behind it, as `file#request`
+    output: str = ""
+    properties: list[tuple[str, str]] = []
+    labels: list[tuple[str, str]] = []
+    steps: list[Step] = []
+    started: datetime
+    seconds: float = 0
+
+    @property
+    def leading(self) -> Finding | None:
+        """The finding that names the result's class, or None for a pass."""
+        if self.findings:
+            return min(self.findings, key=lambda finding: _CAUSE_ORDER[finding.cause])
+        return None if self.judged else Finding(Cause.NOTHING_JUDGED, "the check ended without judging anything")
+
+    @property
+    def deciding(self) -> list[Finding]:
+        """The findings that gave the result its status."""
+        leading = self.leading
+        if leading is None:
+            return []
+        same = [f for f in self.findings if f is not leading and f.cause.status is leading.cause.status]
+        return [leading, *same]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def status(self) -> Status:
+        return leading.cause.status if (leading := self.leading) else Status.PASSED
+
+    @computed_field(alias="class")  # type: ignore[prop-decorator]
+    @property
+    def cause(self) -> Cause | None:
+        return leading.cause if (leading := self.leading) else None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def reason(self) -> str:
+        findings = self.deciding
+        more = len(findings) - _FINDINGS_IN_A_REASON
+        return "; ".join(map(str, findings[:_FINDINGS_IN_A_REASON])) + (f"; and {more} more" if more > 0 else "")
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def next_step(self) -> str:
+        return leading.next_step if (leading := self.leading) else ""
+
+    @property
+    def awaits_fleet(self) -> bool:
+        """Nothing is wrong so far, but the comparison with its peers is still to come."""
+        return bool(self.findings) and all(f.fleet and f.cause is Cause.NOT_RUN for f in self.findings)
+
+    def singled_out(self) -> set[str]:
+        """The nodes that the deciding findings point at. A finding about several nodes as one points at none."""
+        if len(self.nodes) == 1:
+            return set(self.nodes) if self.deciding else set()
+        return {node for finding in self.deciding for node in finding.nodes}

@@ -1,0 +1,122 @@
+"""What defines a run, and how it ends."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+@dataclass(frozen=True)
+class Level:
+    idle_window: float  # seconds, where neither the cluster file nor the command line gives one
+    iterations: int  # of a collective, at each message size
+    job_seconds: float  # a rough figure for --plan
+    job_deadline: float
+
+
+LEVELS = {
+    "quick": Level(idle_window=60, iterations=5, job_seconds=30, job_deadline=300),
+    "standard": Level(idle_window=60, iterations=20, job_seconds=35, job_deadline=600),
+    "burn-in": Level(idle_window=600, iterations=1000, job_seconds=180, job_deadline=3600),
+}
+
+
+class Choices(BaseModel):
+    """What the command line adds to the cluster file."""
+
+    nodes: str | None = None
+    active: bool = False
+    idle_window: str | None = None
+    level: str = "standard"
+    pairs: str | None = None
+    expect: list[str] = []
+    inject: list[str] = []
+
+
+class ClusterSource(BaseModel):
+    """A cluster file's text, kept so that a run can be resumed or judged again without the file."""
+
+    path: str
+    text: str
+    guessed: bool = False  # `--cluster=local`: made from what was found, so no build sheet
+
+
+class RunRecord(BaseModel):
+    """`run.json`."""
+
+    model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
+
+    schema_version: Literal[1] = Field(1, alias="schema")
+    id: str
+    started: datetime
+    simulated: bool
+    cluster: ClusterSource
+    choices: Choices
+    limits: list[dict[str, str]]
+    rejudged_from: str | None = None
+    not_selected: list[str] = []  # result ids, so that a resumed or rejudged run keeps its selection
+
+
+class Verdict(StrEnum):
+    READY = "ready"
+    PARTIAL = "partial"
+    NOT_READY = "not-ready"
+    UNKNOWN = "unknown"
+
+    @property
+    def exit_code(self) -> int:
+        return {Verdict.NOT_READY: 1, Verdict.UNKNOWN: 10}.get(self, 0)
+
+
+class Omission(BaseModel):
+    """Results that a check does not give, because it does not apply or was not selected."""
+
+    check: str
+    reason: str
+    owner: str | None = None
+    nodes: str = ""  # a host list
+    count: int = 1
+
+
+class Counts(BaseModel):
+    passed: int = 0
+    failed: int = 0
+    unknown: int = 0
+    not_applicable: int = 0
+    not_selected: int = 0
+
+
+class Suspect(BaseModel):
+    kind: Literal["node", "nic", "pair", "uplink", "switch", "group"]
+    names: list[str]
+    reason: str
+
+
+class Summary(BaseModel):
+    """`summary.json`."""
+
+    model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
+
+    schema_version: Literal[1] = Field(1, alias="schema")
+    cluster: str
+    verdict: Verdict
+    headline: str
+    level: str
+    simulated: bool
+    finished: bool
+    run: str
+    rejudged_from: str | None
+    started: datetime
+    ended: datetime | None
+    counts: Counts
+    nodes: str
+    nodes_not_selected: str
+    not_applicable: list[Omission]
+    not_selected: list[Omission]
+    suspects: list[Suspect]
+    drivers: dict[str, str]  # each version found, with its nodes
+    limits: list[dict[str, str]]
+    choices: dict[str, Any]
+    notes: list[str]

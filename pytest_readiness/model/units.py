@@ -1,0 +1,70 @@
+"""Durations, sizes and ranges as people write them."""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, PlainSerializer, PlainValidator
+
+from pytest_readiness.model.base import suggestion
+
+_SECONDS = {"ms": 0.001, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
+_BYTES = {"B": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
+
+
+def _quantity(text: str, units: dict[str, Any], example: str) -> float:
+    match = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([A-Za-z]+)\s*", text)
+    if not match:
+        raise ValueError(f"'{text}' needs a number and a unit, such as {example}")
+    for unit, factor in units.items():
+        if unit.casefold() == match[2].casefold():
+            return float(float(match[1]) * factor)
+    raise ValueError(f"'{match[2]}' is not a unit that fits here. {suggestion(match[2], units)}")
+
+
+def parse_duration(text: object) -> float:
+    seconds = _quantity(str(text), _SECONDS, "60s or 5m")
+    if not 0 < seconds <= 7 * 24 * 3600:
+        raise ValueError(f"'{text}' must be more than zero and at most a week")
+    return seconds
+
+
+def format_duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.3g} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+Duration = Annotated[float, BeforeValidator(parse_duration), PlainSerializer(lambda seconds: f"{seconds:f}s")]
+
+
+@dataclass(frozen=True)
+class Range:
+    """`2`, `3-16` or `17+`. Both ends are included."""
+
+    low: float
+    high: float
+    text: str
+
+    def __contains__(self, value: float) -> bool:
+        return self.low <= value <= self.high
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def _range(text: str, sizes: bool) -> Range:
+    match = re.fullmatch(r"([^-+]+)(?:-([^-+]+)|(\+))?", text.strip())
+    if not match or not (sizes or all(end.strip().isdecimal() for end in (match[1], match[2] or "0"))):
+        example = "8GiB, 1GiB-8GiB or 8GiB+" if sizes else "2, 3-16 or 17+"
+        raise ValueError(f"'{text}' is not a range such as {example}")
+    ends = (match[1], match[2] or match[1])
+    low, high = (_quantity(end, _BYTES, "8GiB") if sizes else int(end) for end in ends)
+    if low > high:
+        raise ValueError(f"the range '{text}' ends before it starts")
+    return Range(low, math.inf if match[3] else high, text.strip())
+
+
+CountRange = Annotated[Range, PlainValidator(lambda text: _range(str(text), sizes=False)), PlainSerializer(str)]
+SizeRange = Annotated[Range, PlainValidator(lambda text: _range(str(text), sizes=True)), PlainSerializer(str)]
