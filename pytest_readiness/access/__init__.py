@@ -1,0 +1,1 @@
+"""Ways to reach a batch of nodes, and the record of their replies."""

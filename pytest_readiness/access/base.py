@@ -1,0 +1,53 @@
+"""What an access back end is."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Generic, TypeVar
+
+from pytest_readiness.inputs.locator import Locator
+from pytest_readiness.model.cluster import AccessKeys, BuildSheet
+from pytest_readiness.model.protocol import Reply, Request
+
+Calls = Mapping[str, Sequence[Request]]
+Keys = TypeVar("Keys", bound=AccessKeys)
+
+
+class Stopped(BaseException):
+    """The run is ending. Not an `Exception`, so that a check's own handlers let it through."""
+
+
+@dataclass(frozen=True)
+class Site:
+    """What a back end may need to know besides its own keys."""
+
+    sheet: BuildSheet
+    locator: Locator
+    folder: Path  # of the cluster file
+    faults: Sequence[str] = ()  # from --inject
+
+
+class Access(ABC, Generic[Keys]):
+    """Reaches nodes. Making one touches nothing: it only checks its keys, and raises `ValueError` if they are wrong."""
+
+    via: ClassVar[str]
+    keys_model: ClassVar[type[AccessKeys]] = AccessKeys
+    simulated: ClassVar[bool] = False
+
+    def __init__(self, keys: Keys, site: Site) -> None:
+        self.keys = keys
+        self.stopping = threading.Event()
+
+    @abstractmethod
+    def ask(self, calls: Calls) -> Iterator[tuple[str, list[Reply]]]:
+        """Yields each node with a reply to each of its requests, as they arrive. Called from many threads."""
+
+    def wait(self, seconds: float) -> None:
+        if self.stopping.wait(seconds):
+            raise Stopped
+
+    def close(self) -> None:
+        """Ends every call that is under way, and whatever it started."""
+        self.stopping.set()

@@ -1,0 +1,36 @@
+"""Files of JSON lines that several processes add to, and that a kill may leave with a torn last line."""
+
+import fcntl
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from pytest_readiness.model.base import BadInput
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def append(path: Path, lines: Iterable[str]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a+b") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        size = file.seek(0, os.SEEK_END)
+        if size and os.pread(file.fileno(), 1, size - 1) != b"\n":
+            file.seek(0)
+            file.truncate(file.read().rfind(b"\n") + 1)
+        file.write("".join(f"{line}\n" for line in lines).encode())
+
+
+def read_lines(path: Path, model: type[Model]) -> Iterator[Model]:
+    if not path.exists():
+        return
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            if line.endswith(b"\n"):
+                try:
+                    yield model.model_validate_json(line)
+                except ValidationError as error:
+                    raise BadInput(f"{path}:{number}: the line is damaged: {error.errors()[0]['msg']}") from error

@@ -1,0 +1,153 @@
+"""Raw replies are the record: saved as they arrive, and replayed to resume a run or to judge it again."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from pytest_readiness.access.base import Access, Calls
+from pytest_readiness.access.journal import append, read_lines
+from pytest_readiness.model.base import digest
+from pytest_readiness.model.protocol import Command, Reply, Request
+
+CONTROLLER = "_controller"  # the machine that runs pytest; no node can have this name
+NOT_RECORDED = Reply(outcome="not_recorded", error="the run holds no reply to this request")
+_NO_SUDO = Reply(outcome="not_permitted", error="the cluster file does not allow sudo")
+
+
+class RawReply(BaseModel):
+    """A line of `raw/<target>/<phase>.jsonl`. A later line replaces an earlier one with the same key."""
+
+    schema_version: Literal[1] = Field(default=1, serialization_alias="schema", validation_alias="schema")
+    origin: Literal["SIMULATED", "live"]
+    target: str
+    phase: str
+    request: str
+    occurrence: int
+    at: datetime
+    asked: dict[str, Any]
+    reply: Reply
+
+
+def read_raw(path: Path) -> dict[tuple[str, int], RawReply]:
+    return {(raw.request, raw.occurrence): raw for raw in read_lines(path, RawReply)}
+
+
+def cited(run_folder: Path, reference: str) -> RawReply | None:
+    """The reply that a result refers to as `file#occurrence#request`."""
+    file, occurrence, request = reference.split("#", 2)
+    return read_raw(run_folder / file).get((request, int(occurrence)))
+
+
+class Recorder:
+    """Stands between the checks and the cluster. Without `nodes` it only replays, and never makes a call."""
+
+    def __init__(self, folder: Path, nodes: Access[Any] | None, controller: Access[Any] | None) -> None:
+        self.folder = folder
+        self.nodes = nodes
+        self.controller = controller
+
+    def phase(self, name: str) -> "Phase":
+        return Phase(self, name)
+
+    def wait(self, seconds: float) -> None:
+        if self.nodes:
+            self.nodes.wait(seconds)
+
+
+class Phase:
+    """The calls of one end of the idle window, or of one check on one target."""
+
+    def __init__(self, recorder: Recorder, name: str) -> None:
+        self.recorder = recorder
+        self.name = name
+        self.cited: list[str] = []
+        self._occurrences: Counter[tuple[str, str]] = Counter()
+        self._saved: dict[str, dict[tuple[str, int], RawReply]] = {}
+
+    def file(self, target: str) -> str:
+        safe = re.sub(r"[^A-Za-z0-9_+-]+", "_", self.name)
+        return f"raw/{target}/{safe if safe == self.name else f'{safe[-100:]}{digest(self.name)[:8]}'}.jsonl"
+
+    def reference(self, target: str, request: str, occurrence: int = 0) -> str:
+        return f"{self.file(target)}#{occurrence}#{request}"
+
+    def saved(self, target: str) -> dict[tuple[str, int], RawReply]:
+        return read_raw(self.recorder.folder / self.file(target))
+
+    def ask_one(self, target: str, request: Request) -> Reply:
+        return self.ask({target: [request]})[target][request.name]
+
+    def ask(
+        self, calls: Calls, *, fresh: bool = False, consume: Callable[[str, dict[str, Reply]], None] | None = None
+    ) -> dict[str, dict[str, Reply]]:
+        """Replies by target and request name. `fresh` is for what only holds now, such as whether a node is idle.
+
+        With `consume`, each target's replies go there and are not kept, which a snapshot of a large cluster needs.
+        """
+        access = self.recorder.controller if CONTROLLER in calls else self.recorder.nodes
+        replies: dict[str, dict[str, Reply]] = {target: {} for target in calls}
+        live: dict[str, list[tuple[Request, int]]] = {}
+        for target, requests in calls.items():
+            for request in requests:
+                occurrence = self._next(target, request.name)
+                if raw := None if fresh and access else self._replayed(target, request.name, occurrence):
+                    replies[target][request.name] = raw.reply
+                elif access is None:
+                    replies[target][request.name] = NOT_RECORDED
+                elif isinstance(request, Command) and request.sudo and not access.keys.sudo:
+                    replies[target][request.name] = _NO_SUDO
+                    self._save(target, [(request.name, occurrence, request.model_dump(), _NO_SUDO)])
+                else:
+                    live.setdefault(target, []).append((request, occurrence))
+        if access and live:
+            for target, answers in access.ask({target: [r for r, _ in asked] for target, asked in live.items()}):
+                rows = [(r.name, n, r.model_dump(), reply) for (r, n), reply in zip(live[target], answers, strict=True)]
+                self._save(target, rows)
+                replies[target].update((name, reply) for name, _, _, reply in rows)
+                if consume:
+                    consume(target, replies.pop(target))
+        return replies
+
+    def decided(self, name: str, decide: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+        """A choice of what to run. A replay follows it, since other limits might choose jobs that never ran."""
+        occurrence = self._occurrences[CONTROLLER, name]
+        self._occurrences[CONTROLLER, name] += 1
+        if self.recorder.nodes is None:
+            raw = self._replayed(CONTROLLER, name, occurrence)
+            return raw.reply.data if raw else {}
+        if data := decide():
+            self._save(CONTROLLER, [(name, occurrence, {}, Reply(data=data))])
+        return data
+
+    def _next(self, target: str, name: str) -> int:
+        occurrence = self._occurrences[target, name]
+        self._occurrences[target, name] += 1
+        self.cited.append(self.reference(target, name, occurrence))
+        return occurrence
+
+    def _replayed(self, target: str, name: str, occurrence: int) -> RawReply | None:
+        if target not in self._saved:
+            self._saved[target] = self.saved(target)
+        return self._saved[target].get((name, occurrence))
+
+    def _save(self, target: str, rows: list[tuple[str, int, dict[str, Any], Reply]]) -> None:
+        simulated = self.recorder.nodes is not None and self.recorder.nodes.simulated
+        lines = [
+            RawReply(
+                origin="SIMULATED" if simulated else "live",
+                target=target,
+                phase=self.name,
+                request=name,
+                occurrence=occurrence,
+                at=datetime.now(UTC),
+                asked=asked,
+                reply=reply,
+            ).model_dump_json(by_alias=True)
+            for name, occurrence, asked, reply in rows
+        ]
+        append(self.recorder.folder / self.file(target), lines)

@@ -1,0 +1,165 @@
+"""The back ends that start the agent with a program for each node: `local`, `command` and `ssh`."""
+
+import contextlib
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+from typing import ClassVar, TypeVar
+
+from pydantic import PositiveInt, field_validator
+
+from pytest_readiness.access.agent_call import BOOTSTRAP, AgentCall
+from pytest_readiness.access.base import Access, Calls, Site, Stopped
+from pytest_readiness.model.base import Text, digest
+from pytest_readiness.model.cluster import AccessKeys, Argv
+from pytest_readiness.model.protocol import Command, Reply, Request
+from pytest_readiness.model.units import Duration
+
+
+class ShellKeys(AccessKeys):
+    fanout: PositiveInt = 64
+    connect_timeout: Duration = 20
+    python: Text | None = None
+
+
+Keys = TypeVar("Keys", bound=ShellKeys)
+
+
+class ShellAccess(Access[Keys]):
+    """A back end that has only to say which program reaches a node."""
+
+    keys_model: ClassVar[type[AccessKeys]] = ShellKeys
+
+    def __init__(self, keys: Keys, site: Site) -> None:
+        super().__init__(keys, site)
+        self._slots = threading.BoundedSemaphore(keys.fanout)
+        self._silent: dict[str, Reply] = {}
+
+    @abstractmethod
+    def argv(self, node: str, agent: list[str]) -> list[str]:
+        """The command line that runs `agent` on the node, with standard input and output connected."""
+
+    def ask(self, calls: Calls) -> Iterator[tuple[str, list[Reply]]]:
+        if len(calls) == 1:
+            yield from (self._call(node, requests) for node, requests in calls.items())
+            return
+        pool = ThreadPoolExecutor(self.keys.fanout)
+        try:
+            for future in as_completed(pool.submit(self._call, *call) for call in calls.items()):
+                yield future.result()
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def _call(self, node: str, requests: Sequence[Request]) -> tuple[str, list[Reply]]:
+        is_job = any(isinstance(request, Command) and request.load for request in requests)
+        with contextlib.nullcontext() if is_job else self._slots:
+            if self.stopping.is_set():
+                raise Stopped
+            if node in self._silent:  # it has cost one deadline, and must not cost another
+                return node, [self._silent[node]] * len(requests)
+            call = AgentCall(requests, self.stopping)
+            agent = [self.keys.python or self.default_python, "-I", "-c", BOOTSTRAP]
+            replies = call.run(self.argv(node, agent), self.keys.connect_timeout)
+        if call.timed_out:
+            self._silent[node] = next(reply for reply in replies if reply.outcome == "unreachable")
+        return node, replies
+
+    @property
+    def default_python(self) -> str:
+        return "python3"
+
+
+class LocalAccess(ShellAccess[ShellKeys]):
+    via = "local"
+
+    def argv(self, node: str, agent: list[str]) -> list[str]:
+        return agent
+
+    @property
+    def default_python(self) -> str:
+        return sys.executable
+
+
+class OneLocalNode(LocalAccess):
+    """`via: local` in a cluster file."""
+
+    def __init__(self, keys: ShellKeys, site: Site) -> None:
+        super().__init__(keys, site)
+        if len(site.sheet.nodes) > 1:
+            raise ValueError("`via: local` is this machine alone, so the file may list only one node")
+
+
+class CommandKeys(ShellKeys):
+    argv: Argv
+
+    @field_validator("argv")
+    @classmethod
+    def _not_empty(cls, argv: tuple[str, ...]) -> tuple[str, ...]:
+        if not argv:
+            raise ValueError('give the command that reaches a node, such as [tsh, ssh, "{node}"]')
+        return argv
+
+
+class CommandAccess(ShellAccess[CommandKeys]):
+    via = "command"
+    keys_model = CommandKeys
+
+    def __init__(self, keys: CommandKeys, site: Site) -> None:
+        super().__init__(keys, site)
+        if len(site.sheet.nodes) > 1 and not any("{node}" in word for word in keys.argv):
+            raise ValueError('`argv` has no "{node}", so one machine would answer for every node')
+        self._argv = site.locator.program(keys.argv, site.folder)
+
+    def argv(self, node: str, agent: list[str]) -> list[str]:
+        return [*(word.replace("{node}", node) for word in self._argv), shlex.join(agent)]
+
+
+class SshKeys(ShellKeys):
+    user: Text | None = None
+    options: Argv = ()
+
+
+class SshAccess(ShellAccess[SshKeys]):
+    via = "ssh"
+    keys_model = SshKeys
+
+    def __init__(self, keys: SshKeys, site: Site) -> None:
+        super().__init__(keys, site)
+        self._sockets: Path | None = None
+        self._lock = threading.Lock()
+
+    def argv(self, node: str, agent: list[str]) -> list[str]:
+        with self._lock:
+            # Not under TMPDIR, which may be too long for a socket's path.
+            self._sockets = self._sockets or Path(tempfile.mkdtemp(prefix="readiness-", dir="/tmp"))
+        settings = {
+            "BatchMode": "yes",
+            "ControlMaster": "auto",
+            "ControlPath": self._sockets / digest(node),
+            "ControlPersist": 120,  # outlasts the default idle window, and ends by itself if we are killed
+            "ServerAliveInterval": 15,
+            "RemoteCommand": "none",
+            "ClearAllForwardings": "yes",
+        }
+        own = [f"-o{name}={value}" for name, value in settings.items()]
+        user = ["-l", self.keys.user] if self.keys.user else []
+        return ["ssh", "-T", *own, *user, *self.keys.options, "--", node, shlex.join(agent)]
+
+    def close(self) -> None:
+        super().close()
+        if self._sockets and self._sockets.exists():
+            with ThreadPoolExecutor(self.keys.fanout) as pool:
+                pool.map(_end_connection, self._sockets.iterdir())
+            shutil.rmtree(self._sockets, ignore_errors=True)
+
+
+def _end_connection(socket: Path) -> None:
+    argv = ["ssh", "-F", "none", "-S", str(socket), "-O", "exit", "any"]
+    subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, timeout=5, check=False)

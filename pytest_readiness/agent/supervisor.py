@@ -1,0 +1,107 @@
+"""Carries out each request in a process of its own, so that one that hangs or crashes costs no other."""
+
+import glob
+import json
+import os
+import select
+import signal
+import time
+from typing import Any, Dict, List
+
+from . import commands, nvml
+
+VERSION = 1
+GRACE = commands.GRACE + 2  # for a worker to report its own time-out, with what it has so far
+FILE_BYTES = 65536
+Message = Dict[str, Any]
+
+
+class Worker:
+    def __init__(self, index: int, request: Message, pynvml_source: str) -> None:
+        self.index = index
+        self.cleans_up = request["kind"] == "command"
+        self.deadline = time.monotonic() + request["timeout"] + GRACE
+        self.chunks: List[bytes] = []
+        self.pipe, write_end = os.pipe()
+        self.pid = os.fork()
+        if self.pid == 0:
+            try:
+                os.close(self.pipe)
+                _work(request, pynvml_source, write_end)
+            finally:
+                os._exit(0)  # without waiting for threads that hang in the driver
+        os.close(write_end)
+
+    def fileno(self) -> int:
+        return self.pipe
+
+    def read(self) -> bool:
+        """True once the reply is whole, or the worker is gone."""
+        self.chunks.append(os.read(self.pipe, 1 << 20))
+        return not self.chunks[-1] or self.chunks[-1].endswith(b"\n")
+
+    def reply(self) -> Any:
+        text = b"".join(self.chunks).decode()
+        if text.endswith("\n"):
+            return json.loads(text)
+        if time.monotonic() >= self.deadline:
+            return {"outcome": "timeout", "error": "no answer within the deadline"}
+        return {"outcome": "error", "error": "the process that took this reading crashed"}
+
+    def kill(self) -> None:
+        os.kill(self.pid, signal.SIGKILL)
+        os.close(self.pipe)
+
+
+def _work(request: Message, pynvml_source: str, pipe: int) -> None:
+    # A worker that cannot be killed must not hold the connection open.
+    os.setsid()
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(nowhere, 1)
+    os.dup2(nowhere, 2)
+    signal.alarm(int(request["timeout"] + 2 * GRACE))  # in case the supervisor is gone
+    started = time.monotonic()
+    try:
+        if request["kind"] == "command":
+            reply = commands.run(request)
+        elif request["kind"] == "nvml":
+            reply = {"data": nvml.read(request, pynvml_source)}
+        else:
+            reply = {"data": {path: _file(path) for pattern in request["patterns"] for path in glob.glob(pattern)}}
+    except Exception as error:
+        reply = {"outcome": "error", "error": f"{type(error).__name__}: {error}"}
+    reply["seconds"] = round(time.monotonic() - started, 3)
+    with os.fdopen(pipe, "wb") as stream:
+        stream.write(json.dumps(reply).encode() + b"\n")
+
+
+def _file(path: str) -> Any:
+    try:
+        with open(path, errors="replace", encoding="utf-8") as stream:
+            return stream.read(FILE_BYTES)
+    except OSError as error:
+        return {"error": error.strerror}
+
+
+def serve(call: Message, pynvml_source: str) -> None:
+    def send(message: Message) -> None:
+        # The marker tells these lines from banners and shell noise, which may lack a final newline.
+        data = f"\n{call['marker']}{json.dumps(message)}\n".encode()
+        while data:
+            data = data[os.write(1, data) :]
+
+    send({"version": VERSION})
+    workers = [Worker(index, request, pynvml_source) for index, request in enumerate(call["requests"])]
+    watched: List[Any] = [0]
+    while workers:
+        wait = max(0, min(worker.deadline for worker in workers) - time.monotonic())
+        ready = select.select(watched + workers, [], [], wait)[0]
+        if 0 in ready:  # the end of input: the controller has gone, or wants no more
+            watched = []
+        for worker in list(workers):
+            abandoned = not watched and not worker.cleans_up
+            if abandoned or (worker in ready and worker.read()) or time.monotonic() >= worker.deadline:
+                workers.remove(worker)
+                worker.kill()
+                if watched:
+                    send({"index": worker.index, "reply": worker.reply()})
