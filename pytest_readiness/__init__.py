@@ -1,0 +1,20 @@
+"""A GPU cluster's readiness as a pytest suite. The names in `__all__` are the public API for checks."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pytest_readiness.judgments.expect import Expect
+    from pytest_readiness.model.findings import Unknown, Unread
+    from pytest_readiness.targets.gpu import Gpu
+    from pytest_readiness.targets.nodes import Cluster, Group, Node, Pair
+
+__all__ = ["Cluster", "Expect", "Gpu", "Group", "Node", "Pair", "Unknown", "Unread"]
+_MODULES = {"Expect": "judgments.expect", "Gpu": "targets.gpu", "Unknown": "model.findings", "Unread": "model.findings"}
+
+
+def __getattr__(name: str) -> object:
+    # On demand, since every pytest run on the machine imports this package.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES.get(name, 'targets.nodes')}"), name)

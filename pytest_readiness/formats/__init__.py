@@ -1,0 +1,1 @@
+"""One pure reader per tool: text in, typed record out."""

@@ -1,0 +1,104 @@
+"""The output of `dcgmi discovery`, `dmon`, `health` and `nvlink`. A reader gives None for what is not its format."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+_BLANK_INT32 = 2147483632  # DCGM's marks for "no value" start here
+
+
+@dataclass(frozen=True)
+class DiscoveredGpu:
+    id: int
+    name: str | None
+    pci: str
+
+
+@dataclass(frozen=True)
+class Discovery:
+    gpus: list[DiscoveredGpu]
+    nvswitches: int | None
+
+
+def read_discovery(text: str) -> Discovery | None:
+    """`dcgmi discovery -l`"""
+    found = re.search(r"^(\d+) GPUs? found", text, re.MULTILINE)
+    rows = re.findall(r"^\| (\d+) +\| Name: (.*?) *\|\s+\| +\| PCI Bus ID: (\S+)", text, re.MULTILINE)
+    if not found or len(rows) != int(found[1]):
+        return None
+    switches = re.search(r"^(\d+) NvSwitch(?:es)? found", text, re.MULTILINE)
+    gpus = [DiscoveredGpu(int(id), None if name.startswith("<<<") else name, pci) for id, name, pci in rows]
+    return Discovery(gpus, int(switches[1]) if switches else None)
+
+
+def read_dmon(text: str) -> dict[int, float | None] | None:
+    """`dcgmi dmon` of one 32-bit field: each GPU's last value, or None where every sample was blank."""
+    if not re.search(r"^# ?Entity", text, re.MULTILINE):
+        return None
+    values: dict[int, float | None] = {}
+    for gpu, cell in re.findall(r"^\s*GPU (\d+) +(\S+)", text, re.MULTILINE):
+        readable = re.fullmatch(r"\d+(\.\d+)?", cell) and float(cell) < _BLANK_INT32
+        values[int(gpu)] = float(cell) if readable else values.get(int(gpu))
+    return values
+
+
+@dataclass(frozen=True)
+class Incident:
+    entity: str
+    system: str
+    health: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Health:
+    overall: str
+    incidents: list[Incident]
+
+
+def read_health(text: str) -> Health | None:
+    """`dcgmi health -c`. Only the JSON form gives the incidents one by one."""
+    body = _body(text)
+    if body is None:
+        match = re.search(r"\| Overall Health +\| (\w+) +\|", text)
+        return Health(match[1], []) if match else None
+    overall = body.get("Overall Health", {}).get("value")
+    return Health(overall, list(_incidents(body))) if isinstance(overall, str) else None
+
+
+def _incidents(body: dict[str, Any]) -> Iterator[Incident]:
+    for group, entities in body.items():
+        for number, entity in entities.get("children", {}).items():
+            for system, error in entity.get("children", {}).get("Errors", {}).get("children", {}).items():
+                yield Incident(f"{group} {number}", system, error.get("value", ""), " ".join(error.get("overflow", [])))
+
+
+def read_watches(text: str) -> set[str] | None:
+    """`dcgmi health -f -j`: the systems that are watched."""
+    body = _body(text)
+    return None if body is None else {system for system, state in body.items() if state.get("value") == "On"}
+
+
+def _body(text: str) -> dict[str, Any] | None:
+    try:
+        # A line of plain text may come first.
+        body = json.JSONDecoder().raw_decode(text, max(text.find("{"), 0))[0]["body"]
+    except (ValueError, KeyError, TypeError):
+        return None
+    return body if isinstance(body, dict) and all(isinstance(value, dict) for value in body.values()) else None
+
+
+@dataclass(frozen=True)
+class LinkStatus:
+    gpus: dict[int, list[str]]  # a letter for each link: U up, D down, X disabled, _ not supported
+    nvswitches: int
+
+
+def read_link_status(text: str) -> LinkStatus | None:
+    """`dcgmi nvlink --link-status`. The key is its last line, so a table without it was cut off."""
+    if "Key: Up=U" not in text:
+        return None
+    rows = re.findall(r"gpuId (\d+):\s+((?:[UDX_] +)*[UDX_])\s", text)
+    return LinkStatus({int(gpu): links.split() for gpu, links in rows}, len(re.findall(r"physicalId \d+:", text)))

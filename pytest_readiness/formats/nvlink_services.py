@@ -1,0 +1,44 @@
+"""The output of Fabric Manager's and IMEX's tools, and of systemd about them."""
+
+import re
+from dataclasses import dataclass
+
+
+def read_fabric_manager_version(text: str) -> str | None:
+    """`nv-fabricmanager --version`"""
+    match = re.search(r"Fabric Manager version is\s*:\s*(\d+(?:\.\d+)+)", text)
+    return match[1] if match else None
+
+
+def read_service_state(text: str) -> str | None:
+    """`systemctl show -p LoadState -p ActiveState`. A unit that is not installed also says `inactive`: that is None."""
+    fields = dict(re.findall(r"^(\w+)=(\S+)", text, re.MULTILINE))
+    return fields.get("ActiveState") if fields.get("LoadState") in ("loaded", "masked") else None
+
+
+@dataclass(frozen=True)
+class ImexDomain:
+    state: str
+    node_states: dict[int, str]
+    addresses: dict[int, str]
+    connections: dict[int, list[str]]  # from each node to each node; only `C` is connected
+    local: int | None
+
+
+def read_imex(text: str) -> ImexDomain | None:
+    """`nvidia-imex-ctl -N`"""
+    nodes = re.findall(r"^Node #(\d+)\s+([-*])\s+(\S+)\s+(?:\*\s+)?-\s+(\S+)", text, re.MULTILINE)
+    table = re.search(r"Nodes From\\To[^\n]*\n(.*?)Domain State: (\w+)", text, re.DOTALL)
+    if not nodes or not table:
+        return None
+    rows = {int(row): cells.split() for row, cells in re.findall(r"^\s*(\d+) +(.*)", table[1], re.MULTILINE)}
+    numbers = [int(number) for number, *_ in nodes]
+    if list(rows) != numbers or numbers != list(range(len(nodes))) or any(len(r) != len(nodes) for r in rows.values()):
+        return None
+    return ImexDomain(
+        state=table[2],
+        node_states={int(number): state for number, _, _, state in nodes},
+        addresses={int(number): address for number, _, address, _ in nodes},
+        connections=rows,
+        local=next((int(number) for number, mark, _, _ in nodes if mark == "*"), None),
+    )

@@ -1,0 +1,35 @@
+"""What DCGM's health report means for the planned hardware."""
+
+import re
+
+from pytest_readiness.formats.dcgmi import Health, Incident
+from pytest_readiness.model.findings import Cause, Finding
+from pytest_readiness.model.limits import Hardware
+
+WATCHED_SYSTEMS = frozenset({"PCIe", "NVLINK", "Memory", "Thermal", "Power"})
+SECONDS_TO_FIRST_VERDICT = 60  # dcgmi's own help: a new watch needs this long before it can be queried
+# DCGM joins a system's incidents with ", ", so the whole message must be about IMEX.
+_ONLY_IMEX = re.compile(r"(?:(?:, )?IMEX \w+ status is \w+ \([^)]*\)[^,]*(?:, [a-z][^,]*)*)+")
+
+
+def concerns_absent_hardware(incident: Incident, hardware: Hardware) -> bool:
+    """DCGM reports NVLink down on cards without it, and IMEX down on nodes that need none."""
+    if incident.system.upper().startswith("NVLINK") and not hardware.has("nvlink"):
+        return True
+    return not hardware.has("multi_node_nvlink") and bool(_ONLY_IMEX.fullmatch(incident.message))
+
+
+def health_problems(health: Health, hardware: Hardware) -> list[Finding]:
+    incidents = health.incidents
+    if health.overall != "Healthy" and not incidents:
+        incidents = [Incident("", "overall health", health.overall, "")]
+    return [
+        Finding(
+            {"Failure": Cause.HARDWARE, "Warning": Cause.LIMIT}.get(incident.health, Cause.UNREADABLE),
+            f"DCGM reports '{incident.health}' for the {incident.system}",
+            f"{incident.entity} {incident.message}".strip(),
+            advice="Follow DCGM's message, then run `dcgmi diag -r 3` on the node.",
+        )
+        for incident in incidents
+        if not concerns_absent_hardware(incident, hardware)
+    ]

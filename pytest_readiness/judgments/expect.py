@@ -1,0 +1,145 @@
+"""The `expect` fixture: records a value, judges it, and lets the check go on."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from pytest_readiness.judgments.observations import Observations
+from pytest_readiness.model.base import suggestion
+from pytest_readiness.model.cluster import NodeSpec
+from pytest_readiness.model.findings import Cause, Finding, Status, Unread
+from pytest_readiness.model.limits import Limit, Metric
+from pytest_readiness.model.results import FleetRule, Measurement, Reading, show
+
+
+class Expect:
+    """`on` names the part that a value belongs to: a GPU, a node, or any text."""
+
+    def __init__(self, seen: Observations, nodes: Sequence[NodeSpec]) -> None:
+        self._seen = seen
+        self._nodes = nodes
+
+    def __call__(self, name: str, value: float | Unread | None, *, on: object = "", **conditions: Any) -> None:
+        """Holds a number against the profile's limit for `name`, and against the fleet where the metric says so."""
+        profile = self._node(on).profile
+        metric = profile.metrics.get(name, Metric())
+        unit = value.unit if isinstance(value, Reading) else metric.unit or ""
+        measurement = self._record(name, value, on, unit)
+        if measurement.value is None:
+            return
+        if isinstance(measurement.value, str):
+            raise TypeError(f"expect('{name}') needs a number, not {value!r}; for text use expect.equal")
+        if metric.unit not in (None, unit):
+            raise ValueError(f"{name} is measured in {metric.unit}, but this value is in {unit}")
+        measurement.conditions = (value.conditions if isinstance(value, Reading) else {}) | conditions or None
+        limit = profile.limit(name, {"nodes": len(self._nodes), **(measurement.conditions or {})})
+        if limit is None:
+            given = ", ".join(f"{key} {value}" for key, value in (measurement.conditions or {}).items())
+            hint = (f"for {given}" if given else "") if name in profile.metrics else suggestion(name, profile.metrics)
+            self._find(Cause.NO_LIMIT, f"{profile.name} has no limit for {name}", on, f"{measurement.shown} {hint}")
+            return
+        measurement.limit, measurement.source = limit.text, limit.origin
+        measurement.fleet_rule = _fleet_rule(metric, limit, f"{profile.name} {measurement.conditions or ''}".strip())
+        if not self._judge(measurement, limit.admits(measurement.value)):
+            more = f" ({value.detail})" if isinstance(value, Reading) and value.detail else ""
+            detail = f"{measurement.shown}{more}, must be {limit.text}"
+            self._find(metric.cause, f"{name} misses its limit", on, detail, metric.advice)
+
+    def equal(
+        self, name: str, value: object, wanted: object, *, on: object = "", hardware: bool = False, advice: str = ""
+    ) -> None:
+        """The value must be `wanted`, or one of them if that is a tuple. With `hardware`, a miss blames the part."""
+        measurement = self._record(name, value, on)
+        if isinstance(wanted, Unread):
+            self._seen.find(wanted.finding)
+        elif measurement.value is not None:
+            allowed = wanted if isinstance(wanted, tuple) else (wanted,)
+            measurement.limit = " or ".join(show(_plain(one)) for one in allowed)
+            if not self._judge(measurement, value in allowed):
+                cause = Cause.HARDWARE if hardware else Cause.CONFIGURATION
+                self._find(cause, f"{name} is not {measurement.limit}", on, f"found {measurement.shown}", advice)
+
+    def uniform(self, name: str, value: object, *, planned: object = None, on: object = "", within: str = "") -> None:
+        """The value must be `planned` or, without one, what most nodes of the profile have.
+
+        `within` compares only with the nodes that share that label, such as `rack`.
+        """
+        if planned is not None:
+            self.equal(name, value, planned, on=on)
+            return
+        measurement = self._record(name, value, on)
+        if measurement.value is not None:
+            node = self._node(on)
+            measurement.limit = f"as in the rest of its {within or 'profile'}"
+            measurement.fleet_rule = FleetRule(
+                f"{node.profile.name} {node.labels[within] if within else ''}", "different"
+            )
+            self._judge(measurement, True)
+
+    def none(self, name: str, problems: Iterable[str | Finding] | Unread, *, on: object = "") -> None:
+        """There must be no problems. Each one that there is becomes a finding."""
+        if isinstance(problems, Unread):
+            self._record(name, problems, on)
+            return
+        found = list(problems)
+        measurement = self._record(name, len(found), on)
+        measurement.limit = "none"
+        self._judge(measurement, not found)
+        if found and all(isinstance(one, Finding) and one.cause.status is Status.UNKNOWN for one in found):
+            measurement.status = Status.UNKNOWN
+        for problem in found:
+            if isinstance(problem, Finding):
+                self._seen.find(problem)
+            else:
+                self._find(Cause.CONFIGURATION, f"there are {name}", on, str(problem))
+
+    def note(self, text: str) -> None:
+        """Adds a remark to the result. It judges nothing."""
+        self._seen.note(text)
+
+    def _record(self, name: str, value: object, on: object, unit: str = "") -> Measurement:
+        measurement = Measurement(name, None, Status.UNKNOWN, unit, str(on))
+        self._seen.measurements.append(measurement)
+        if isinstance(value, Unread):
+            self._seen.find(value.finding)
+        elif value is None or value == "" or (isinstance(value, float) and not math.isfinite(value)):
+            self._find(Cause.UNREADABLE, f"{name} has no value", on, repr(value))
+        else:
+            measurement.value = _plain(value)
+        return measurement
+
+    def _judge(self, measurement: Measurement, passed: bool) -> bool:
+        self._seen.judged += 1
+        measurement.status = Status.PASSED if passed else Status.FAILED
+        return passed
+
+    def _find(self, cause: Cause, summary: str, on: object, detail: str, advice: str = "") -> None:
+        owner = _owner(on)
+        detail = (f"{on}: {detail}" if str(on) else detail).strip()
+        self._seen.find(Finding(cause, summary, detail, (owner.name,) if owner else (), advice))
+
+    def _node(self, on: object) -> NodeSpec:
+        if owner := _owner(on):
+            return owner
+        if len({node.profile.name for node in self._nodes}) > 1:
+            raise ValueError("these nodes have different profiles; say whose value it is with on=node")
+        return self._nodes[0]
+
+
+def _owner(on: object) -> NodeSpec | None:
+    spec = getattr(on, "spec", None)
+    return spec if isinstance(spec, NodeSpec) else None
+
+
+def _plain(value: object) -> float | str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return float(value) if isinstance(value, int | float) else str(value)
+
+
+def _fleet_rule(metric: Metric, limit: Limit, group: str) -> FleetRule | None:
+    if metric.fleet_margin is None:
+        return None
+    relative = metric.fleet_margin.endswith("%")
+    margin = float(metric.fleet_margin.rstrip("%")) / (100 if relative else 1)
+    return FleetRule(group, "higher" if limit.min is None else "lower", margin, relative)

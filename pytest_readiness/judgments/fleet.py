@@ -1,0 +1,68 @@
+"""Judging a value against its peers, which catches the one odd node that is still within its limit."""
+
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from pytest_readiness.model.findings import Cause, Finding, Status
+from pytest_readiness.model.limits import Metric
+from pytest_readiness.model.results import FleetRule, Measurement, Result, show
+
+AWAITED = Finding(Cause.NOT_RUN, "not yet compared with the fleet", fleet=True)
+_FEWEST_FOR_A_MEDIAN = 3
+Peers = list[tuple[Result, Measurement]]
+
+
+def compare_with_fleet(results: Iterable[Result], metrics: Mapping[str, Metric]) -> None:
+    """Replaces the results' fleet findings with those that follow from comparing them with each other."""
+    groups: dict[tuple[str, str, FleetRule], Peers] = defaultdict(list)
+    for result in results:
+        result.findings = [finding for finding in result.findings if not finding.fleet]
+        for measurement in result.measurements:
+            if measurement.fleet_rule:
+                measurement.fleet = measurement.fleet_status = None
+                groups[result.check, measurement.name, measurement.fleet_rule].append((result, measurement))
+    for (_, name, rule), peers in groups.items():
+        if rule.worse == "different":
+            _against_majority(name, peers)
+        elif len({result.id for result, _ in peers}) >= _FEWEST_FOR_A_MEDIAN:
+            _against_median(name, rule, peers, metrics.get(name, Metric()))
+
+
+def _against_median(name: str, rule: FleetRule, peers: Peers, metric: Metric) -> None:
+    values: list[Any] = [measurement.value for _, measurement in peers]
+    median = statistics.median(values)
+    margin = abs(median) * rule.margin if rule.relative else rule.margin
+    for (result, measurement), value in zip(peers, values, strict=True):
+        behind = median - value if rule.worse == "lower" else value - median
+        measurement.fleet = median
+        measurement.fleet_status = Status.FAILED if behind > margin else Status.PASSED
+        if behind > margin and measurement.status is not Status.FAILED:
+            detail = f"{measurement.shown}, where the median is {show(median, measurement.unit)}"
+            finding = Finding(metric.cause, f"{name} is {rule.worse} than the fleet's", detail, advice=metric.advice)
+            _add(result, measurement, finding)
+
+
+def _against_majority(name: str, peers: Peers) -> None:
+    (commonest, most), *others = Counter(measurement.value for _, measurement in peers).most_common()
+    tied = bool(others) and others[0][1] == most
+    for result, measurement in peers:
+        if len(peers) == 1:
+            measurement.fleet_status = Status.UNKNOWN
+            advice = "State the planned value under `expect`, or run more than one node."
+            _add(result, measurement, Finding(Cause.NO_LIMIT, f"{name} has nothing to be compared with", advice=advice))
+            continue
+        measurement.fleet = None if tied else commonest
+        differs = tied or measurement.value != commonest
+        measurement.fleet_status = Status.FAILED if differs else Status.PASSED
+        if differs:
+            fleet = "the fleet is split evenly" if tied else f"most have {commonest}"
+            finding = Finding(Cause.CONFIGURATION, f"{name} differs from the fleet's", f"{measurement.shown}; {fleet}")
+            _add(result, measurement, finding)
+
+
+def _add(result: Result, measurement: Measurement, finding: Finding) -> None:
+    detail = f"{measurement.on}: {finding.detail}" if measurement.on and finding.detail else finding.detail
+    result.findings.append(replace(finding, detail=detail, fleet=True))

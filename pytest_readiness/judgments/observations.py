@@ -1,0 +1,23 @@
+"""What one check has found so far on one target."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from pytest_readiness.model.findings import Finding
+from pytest_readiness.model.results import Measurement
+
+
+@dataclass
+class Observations:
+    judged: int = 0
+    findings: dict[Finding, None] = field(default_factory=dict)  # an ordered set
+    measurements: list[Measurement] = field(default_factory=list)
+    notes: dict[str, None] = field(default_factory=dict)
+    scope: dict[str, Any] = field(default_factory=dict)
+    runtime: dict[str, Any] = field(default_factory=dict)
+
+    def find(self, *findings: Finding) -> None:
+        self.findings.update(dict.fromkeys(findings))
+
+    def note(self, text: str) -> None:
+        self.notes[text] = None

@@ -1,0 +1,1 @@
+"""What a check holds: Node, Pair, Group and Cluster."""

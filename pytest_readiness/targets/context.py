@@ -1,0 +1,72 @@
+"""What the targets of one check share."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from pytest_readiness.access.record import Phase
+from pytest_readiness.judgments.observations import Observations
+from pytest_readiness.judgments.replies import unanswered, unsuccessful
+from pytest_readiness.model.cluster import BuildSheet, NodeSpec
+from pytest_readiness.model.findings import Cause, Finding, Unknown
+from pytest_readiness.model.protocol import Command
+from pytest_readiness.targets.window import END, IdleWindow
+from pytest_readiness.workloads.collectives import Collective, Lease, run_collective
+
+
+@dataclass(frozen=True)
+class Completed:
+    stdout: str
+    stderr: str
+    returncode: int
+
+
+@dataclass
+class Context:
+    sheet: BuildSheet
+    window: IdleWindow
+    phase: Phase
+    active: bool
+    seen: Observations = field(default_factory=Observations)
+    lease: Lease | None = None
+    cited: dict[str, None] = field(default_factory=dict)  # the replies of the idle window that were read
+
+    def cite(self, node: NodeSpec, request: str, phase: str = END) -> None:
+        self.cited[self.window.reference(node, phase, request)] = None
+
+    def run(
+        self, nodes: Sequence[NodeSpec], command: str | Sequence[str], timeout: float, check: bool, sudo: bool
+    ) -> dict[str, Completed]:
+        if self.active:
+            self._leased(nodes)
+        self._reachable(nodes)
+        text = command if isinstance(command, str) else shlex.join(command)
+        argv = ("sh", "-c", command) if isinstance(command, str) else tuple(command)
+        request = Command(name=f"sudo {text}" if sudo else text, argv=argv, timeout=timeout, sudo=sudo)
+        answers = self.phase.ask({node.name: [request] for node in nodes})
+        replies = {node: answer[request.name] for node, answer in answers.items()}
+        what = f"`{text if len(text) <= 60 else text[:57] + '...'}`"
+        judge = unsuccessful if check else unanswered
+        self._raise([finding for node, reply in replies.items() if (finding := judge(reply, what, node))])
+        return {node: Completed(reply.stdout, reply.stderr, reply.returncode or 0) for node, reply in replies.items()}
+
+    def nccl(self, nodes: tuple[NodeSpec, ...], collective: str) -> Collective:
+        if len({node.profile.name for node in nodes}) > 1:
+            raise ValueError("a job needs nodes of one profile; take `group` instead of `cluster`")
+        return run_collective(collective, nodes, self._leased(nodes), self.phase, self.seen)
+
+    def _leased(self, nodes: Sequence[NodeSpec]) -> Lease:
+        if self.lease is None or any(node.name not in self.lease.hostnames for node in nodes):
+            advice = "Mark the check `active`, and load only the nodes of its own target."
+            raise Unknown(
+                Finding(Cause.ERROR, "the check asked for load on nodes that it has not leased", advice=advice)
+            )
+        return self.lease
+
+    def _reachable(self, nodes: Sequence[NodeSpec]) -> None:
+        self._raise([finding for node in nodes if (finding := self.window.of(node).end.unreachable)])
+
+    def _raise(self, findings: list[Finding]) -> None:
+        """Only the exception carries them, so a check may catch it and ask in another way."""
+        if findings:
+            raise Unknown(*findings)

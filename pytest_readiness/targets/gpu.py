@@ -1,0 +1,224 @@
+"""A GPU as the idle window saw it. A reading that could not be taken is an `Unread`."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from pytest_readiness.formats import nvml
+from pytest_readiness.judgments.counters import increase
+from pytest_readiness.model.findings import Cause, Finding, Unread
+from pytest_readiness.model.results import Reading
+from pytest_readiness.targets.requests import nvlink_counters
+from pytest_readiness.targets.window import NodeWindow
+
+T = TypeVar("T")
+_CAUSES = {"TIMEOUT": Cause.TIMED_OUT, "NO_PERMISSION": Cause.NOT_PERMITTED}
+_RECOVERY_ACTIONS_SINCE = 570  # the first driver branch that is known to report them
+
+
+class Gpu:
+    def __init__(self, window: NodeWindow, index: int) -> None:
+        self.spec = window.end.spec
+        self.index = index
+        self._window = window
+        self._raw = window.end.gpus[index]
+
+    def __repr__(self) -> str:
+        return f"{self.spec.name} GPU {self.index}"
+
+    @property
+    def model(self) -> str | Unread:
+        return self._read("name", str)
+
+    @property
+    def uuid(self) -> str | Unread:
+        return self._read("uuid", str)
+
+    @property
+    def pci(self) -> str | Unread:
+        return self._read("pci", str)
+
+    @property
+    def vbios(self) -> str | Unread:
+        return self._read("vbios", str)
+
+    @property
+    def temperature(self) -> Reading | Unread:
+        return self._idle("temperature", lambda degrees: Reading(degrees, "C"))
+
+    @property
+    def power(self) -> Reading | Unread:
+        return self._idle("power_mw", lambda milliwatts: Reading(milliwatts / 1000, "W"))
+
+    @property
+    def utilization(self) -> Reading | Unread:
+        return self._idle("utilization", lambda percent: Reading(percent, "%"))
+
+    @property
+    def ecc_enabled(self) -> bool | Unread:
+        return self._read("ecc_mode", bool)
+
+    @property
+    def ecc_corrected(self) -> int | Unread:
+        """Since the driver was loaded, as is `ecc_uncorrected`."""
+        return self._read("ecc_corrected", int)
+
+    @property
+    def ecc_uncorrected(self) -> int | Unread:
+        return self._read("ecc_uncorrected", int)
+
+    @property
+    def ecc_sram_uncorrected_lifetime(self) -> int | Unread:
+        return self._read("ecc_sram_lifetime", int)
+
+    @property
+    def remapped_rows(self) -> int | Unread:
+        return self._read("remapped_rows", lambda rows: int(rows[0] + rows[1]))
+
+    @property
+    def remap_pending(self) -> bool | Unread:
+        return self._read("remapped_rows", lambda rows: bool(rows[2]))
+
+    @property
+    def remap_failed(self) -> bool | Unread:
+        return self._read("remapped_rows", lambda rows: bool(rows[3]))
+
+    @property
+    def has_recovery_actions(self) -> bool:
+        """False only for a driver from before they existed."""
+        branch = (self._window.end.driver or "").partition(".")[0]
+        old = branch.isdecimal() and int(branch) < _RECOVERY_ACTIONS_SINCE
+        return not (old and nvml.error_of(self._raw.get("recovery_action")) in ("NOT_SUPPORTED", "INVALID_ARGUMENT"))
+
+    @property
+    def recovery_action(self) -> str | Unread:
+        return self._read("recovery_action", nvml.read_recovery_action)
+
+    @property
+    def hardware_slowdown(self) -> str | Unread:
+        return self._read("clock_reasons", nvml.read_hardware_slowdown)
+
+    @property
+    def pcie_width(self) -> int | Unread:
+        return self._read("pcie_width", int)
+
+    @property
+    def pcie_replays(self) -> Reading | Unread:
+        """The rate over the idle window: healthy GPUs show a hundred or more since boot."""
+        seconds = self._window.seconds
+        if isinstance(seconds, Unread):
+            return seconds
+        replays = increase(self._at_start("pcie_replays", int), self._read("pcie_replays", int), f"{self} PCIe replays")
+        # A window under a minute counts as one, or a single replay would read as a storm.
+        return replays if isinstance(replays, Unread) else Reading(replays * 60 / max(seconds, 60), "per min")
+
+    @property
+    def nvlink_speeds(self) -> list[float] | Unread:
+        """GB/s of each planned link, and 0 for one that is down."""
+        states, speeds = self._links("nvlink_state"), self._read("nvlink_speed", list)
+        if isinstance(states, Unread):
+            return states
+        live = []
+        for link, up in enumerate(states):
+            speed = 0 if not up else speeds if isinstance(speeds, Unread) else self._value(speeds[link], "nvlink_speed")
+            if isinstance(speed, Unread):
+                return speed
+            live.append(speed / 1000)
+        return live
+
+    @property
+    def nvlinks_down(self) -> list[Finding] | Unread:
+        states = self._links("nvlink_state")
+        return (
+            states if isinstance(states, Unread) else self._blame("down", [n for n, up in enumerate(states) if not up])
+        )
+
+    @property
+    def nvlinks_slow(self) -> list[Finding] | Unread:
+        speeds, planned = self.nvlink_speeds, self.spec.profile.hardware.nvlink_gb_per_s
+        if isinstance(speeds, Unread):
+            return speeds
+        return self._blame(
+            f"slower than {planned:g} GB/s", [n for n, speed in enumerate(speeds) if 0 < speed < planned]
+        )
+
+    @property
+    def nvlink_errors(self) -> dict[str, Reading | Unread]:
+        """By how much each of this generation's error counters rose in the idle window, over all links."""
+        return {name.removeprefix("nvlink_"): self._rise(name) for name in nvlink_counters(self.spec.profile.hardware)}
+
+    @property
+    def fabric_state(self) -> str | Unread:
+        return self._fabric(
+            lambda fabric: fabric.state if fabric.status == "SUCCESS" else f"{fabric.state}: {fabric.status}"
+        )
+
+    @property
+    def fabric_health(self) -> str | Unread:
+        """`Completed` is not enough. HGX systems give no summary, so only a bad one or a raised flag counts."""
+        good = ("Healthy", "Not Supported")
+        return self._fabric(lambda f: ", ".join([f.summary] * (f.summary not in good) + list(f.flags)) or "no fault")
+
+    @property
+    def in_nvlink_cluster(self) -> bool | Unread:
+        return self._fabric(lambda fabric: bool(fabric.cluster_uuid.strip("0")))
+
+    @property
+    def clique(self) -> str | Unread:
+        return self._fabric(lambda fabric: f"{fabric.cluster_uuid}.{fabric.clique}")
+
+    def _fabric(self, take: Callable[[nvml.Fabric], T]) -> T | Unread:
+        fabric = self._read("fabric", nvml.read_fabric)
+        if isinstance(fabric, Unread):
+            return fabric
+        return self._unread("fabric", "NOT_SUPPORTED") if fabric.state == "Not Supported" else take(fabric)
+
+    def _rise(self, counter: str) -> Reading | Unread:
+        if busy := self._window.not_idle:
+            return Unread(busy)
+        ends = self._at_start(counter, list), self._read(counter, list)
+        for end in ends:
+            if isinstance(end, Unread):
+                return end
+        rises = [
+            increase(self._value(start, counter), self._value(end, counter), f"{self} link {link} {counter}")
+            for link, (start, end) in enumerate(zip(*ends, strict=True))
+        ]
+        risen = {link: rise for link, rise in enumerate(rises) if not isinstance(rise, Unread) and rise}
+        unread = [rise for rise in rises if isinstance(rise, Unread)]
+        if unread and not risen:
+            return unread[0]
+        return Reading(sum(risen.values()), "errors", ", ".join(f"link {link}: {n}" for link, n in risen.items()))
+
+    def _blame(self, what: str, links: list[int]) -> list[Finding]:
+        detail = f"{self}: link {', '.join(map(str, links))}"
+        advice = "Reset the GPU. If the link does not come back, have it inspected."
+        return [Finding(Cause.HARDWARE, f"NVLinks are {what}", detail, (self.spec.name,), advice)] if links else []
+
+    def _links(self, reading: str) -> list[int] | Unread:
+        values = self._read(reading, list)
+        if isinstance(values, Unread):
+            return values
+        errors = [error for value in values if (error := nvml.error_of(value))]
+        return self._unread(reading, errors[0]) if errors else values
+
+    def _idle(self, reading: str, convert: Callable[[Any], T]) -> T | Unread:
+        return Unread(busy) if (busy := self._window.not_idle) else self._read(reading, convert)
+
+    def _at_start(self, reading: str, convert: Callable[[Any], T]) -> T | Unread:
+        if isinstance(self._window.seconds, Unread):
+            return self._window.seconds
+        raw = self._window.start.gpus.get(self.index)
+        if raw is None or raw["uuid"] != self._raw["uuid"]:
+            return self._unread(reading, "the GPU was not there at the window's start")
+        return self._read(reading, convert, raw)
+
+    def _read(self, reading: str, convert: Callable[[Any], T], raw: dict[str, Any] | None = None) -> T | Unread:
+        value = self._value((raw or self._raw).get(reading, {"error": "not asked of this hardware"}), reading)
+        return value if isinstance(value, Unread) else convert(value)
+
+    def _value(self, value: Any, reading: str) -> Any:
+        return self._unread(reading, error) if (error := nvml.error_of(value)) else value
+
+    def _unread(self, reading: str, error: str) -> Unread:
+        cause = _CAUSES.get(error, Cause.UNREADABLE)
+        return Unread(Finding(cause, f"NVML gave no {reading}", f"{self}: {error}", (self.spec.name,)))

@@ -1,0 +1,126 @@
+"""The values of the `node`, `pair`, `group` and `cluster` fixtures."""
+
+from collections.abc import Mapping, Sequence
+
+from pytest_readiness.model.cluster import Expected, NodeSpec
+from pytest_readiness.model.findings import Cause, Finding, Unknown, Unread
+from pytest_readiness.model.limits import Hardware
+from pytest_readiness.model.results import Reading
+from pytest_readiness.model.topology import Target
+from pytest_readiness.targets import requests
+from pytest_readiness.targets.context import Completed, Context
+from pytest_readiness.targets.gpu import Gpu
+from pytest_readiness.targets.snapshot import Snapshot
+from pytest_readiness.targets.tools import Dcgm, FabricManager, Imex, KernelLog
+from pytest_readiness.targets.window import START
+from pytest_readiness.workloads.collectives import Collective
+
+DEFAULT_TIMEOUT = 60
+
+
+class Node:
+    def __init__(self, context: Context, spec: NodeSpec) -> None:
+        self._context = context
+        self.spec = spec
+        self.name: str = spec.name
+        self.labels: Mapping[str, str] = spec.labels
+        self.hardware: Hardware = spec.profile.hardware
+        self.expected: Expected = spec.expect
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def run(
+        self, command: str | Sequence[str], *, timeout: float = DEFAULT_TIMEOUT, check: bool = True, sudo: bool = False
+    ) -> Completed:
+        """Runs a shell line, or a list of words without a shell. With `check`, a non-zero exit raises `Unknown`."""
+        return self._context.run([self.spec], command, timeout, check, sudo)[self.name]
+
+    def nccl(self, collective: str) -> Collective:
+        return self._context.nccl((self.spec,), collective)
+
+    @property
+    def gpus(self) -> list[Gpu]:
+        """Those that answer. If a planned one does not, the check cannot pass."""
+        end = self._snapshot
+        if end.shortfall:
+            if not end.gpus:
+                raise Unknown(end.shortfall)
+            self._context.seen.find(end.shortfall)
+        self._context.cite(self.spec, "nvml", START)
+        return [Gpu(self._context.window.of(self.spec), index) for index in end.gpus]
+
+    @property
+    def gpu_count(self) -> int | Unread:
+        end = self._snapshot
+        return Unread(end.uncountable) if end.uncountable else len(end.gpus)
+
+    @property
+    def driver(self) -> str | Unread:
+        end = self._snapshot
+        self._context.cite(self.spec, requests.SYSTEM.name)
+        if not end.gpus and end.shortfall:
+            self._context.seen.find(end.shortfall)
+        return end.driver or Unread(end.no_nvml or Finding(Cause.UNREADABLE, "the driver's version could not be read"))
+
+    @property
+    def nvlink_bandwidth_loss(self) -> Reading | Unread:
+        """1 minus live over planned capacity. A link counts for no more than its planned speed."""
+        gpus, planned = self.gpus, self.hardware.nvlink_gb_per_s
+        lost = 0.0
+        for gpu in gpus:
+            speeds = gpu.nvlink_speeds
+            if isinstance(speeds, Unread):
+                return speeds
+            lost += sum(max(planned - speed, 0) for speed in speeds)
+        return Reading(lost / (len(gpus) * self.hardware.nvlinks * planned), "ratio")
+
+    @property
+    def kernel_log(self) -> KernelLog:
+        return KernelLog(self._context, self.spec)
+
+    @property
+    def dcgm(self) -> Dcgm:
+        return Dcgm(self._context, self.spec)
+
+    @property
+    def fabric_manager(self) -> FabricManager:
+        return FabricManager(self._context, self.spec)
+
+    @property
+    def imex(self) -> Imex:
+        return Imex(self._context, self.spec)
+
+    @property
+    def _snapshot(self) -> Snapshot:
+        self._context.cite(self.spec, "nvml")
+        return self._context.window.of(self.spec).end
+
+
+class Group:
+    def __init__(self, context: Context, target: Target) -> None:
+        self._context = context
+        self._specs = target.nodes
+        self.name: str = target.name
+        self.nodes: list[Node] = [Node(context, spec) for spec in target.nodes]
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def run(
+        self, command: str | Sequence[str], *, timeout: float = DEFAULT_TIMEOUT, check: bool = True, sudo: bool = False
+    ) -> dict[str, Completed]:
+        """As `Node.run`, on all the nodes at once."""
+        return self._context.run(self._specs, command, timeout, check, sudo)
+
+    def nccl(self, collective: str) -> Collective:
+        """One job across all the nodes."""
+        return self._context.nccl(self._specs, collective)
+
+
+class Pair(Group):
+    """A group of two."""
+
+
+class Cluster(Group):
+    """Every selected node, under the cluster's name."""

@@ -1,0 +1,85 @@
+"""What is asked of a node at each end of the idle window, and just before a load."""
+
+from pytest_readiness.model.limits import Hardware
+from pytest_readiness.model.protocol import Command, Files, Nvml, Request, Sieve
+
+UPTIME = "/proc/uptime"
+BOOT_ID = "/proc/sys/kernel/random/boot_id"
+HOSTNAME = "/proc/sys/kernel/hostname"
+KERNEL = "/proc/sys/kernel/osrelease"
+LOADED_DRIVER = "/sys/module/nvidia/version"
+SYSTEM = Files(name="system", patterns=(UPTIME, BOOT_ID, HOSTNAME, KERNEL, LOADED_DRIVER))
+
+_ACTIVITY = ("name", "processes", "utilization", "memory_used")
+_STATE = (
+    *("uuid", "pci", "vbios", "temperature", "power_mw", "clock_reasons", "pcie_width"),
+    *("ecc_mode", "ecc_corrected", "ecc_uncorrected", "ecc_sram_lifetime", "remapped_rows", "recovery_action"),
+)
+_GPU_EVENTS = Sieve(
+    head=16 * 2**10,
+    noise="",
+    # Without the time stamp, the process and the channel, the lines of one storm are alike.
+    keep=r"(S?Xid \([^)]*\): \d+,) ?(?:pid=[^,]*, )?(?:name=[^,]*, )?(?:Ch \w+)?([^(]*(?:\(0x\w+ 0x\w+)?)"
+    r"|(NVRM: .*(?:The NVIDIA GPU|PCI ID|fallen off).*|\S+ (?:AER: )?PCIe Bus Error[^,]*|in libnccl)",
+)
+KERNEL_LOGS = {
+    "dmesg": ("dmesg",),
+    "journalctl": ("journalctl", "-k", "-b", "-q", "--no-pager", "-o", "short-monotonic"),
+}
+
+
+def _tool(name: str, *argv: str, sudo: bool = False, sieve: Sieve | None = None) -> Command:
+    return Command(name=name, argv=argv, env={"LC_ALL": "C"}, sudo=sudo, sieve=sieve)
+
+
+def _service(unit: str) -> Command:
+    return _tool(f"systemctl show {unit}", "systemctl", "show", "-p", "LoadState", "-p", "ActiveState", unit)
+
+
+DCGM_WATCHES = _tool("dcgmi health --fetch", "dcgmi", "health", "-f", "-j")
+DCGM_START_WATCHING = _tool("dcgmi health --set", "dcgmi", "health", "-s", "a")
+DCGM_HEALTH = _tool("dcgmi health --check", "dcgmi", "health", "-c", "-j")
+DCGM_DISCOVERY = _tool("dcgmi discovery", "dcgmi", "discovery", "-l")
+DCGM_TEMPERATURES = _tool("dcgmi dmon", "dcgmi", "dmon", "-e", "150", "-c", "3", "-d", "500")
+DCGM_LINKS = _tool("dcgmi nvlink", "dcgmi", "nvlink", "--link-status")
+FABRIC_MANAGER_VERSION = _tool("nv-fabricmanager", "nv-fabricmanager", "--version")
+FABRIC_MANAGER_SERVICE = _service("nvidia-fabricmanager")
+IMEX_DOMAIN = _tool("nvidia-imex-ctl", "nvidia-imex-ctl", "-N")
+IMEX_SERVICE = _service("nvidia-imex")
+
+
+def nvlink_counters(hardware: Hardware) -> tuple[str, ...]:
+    """NVLink 5 corrects errors before they become replays, and counts other things."""
+    if not hardware.has("nvlink"):
+        return ()
+    if hardware.nvlink_generation >= 5:
+        return ("nvlink_symbol", "nvlink_receive", "nvlink_integrity", "nvlink_recovery_events")
+    return ("nvlink_crc", "nvlink_replay", "nvlink_recovery")
+
+
+def _nvml(hardware: Hardware, *readings: str) -> Nvml:
+    return Nvml(name="nvml", readings=(*_ACTIVITY, *readings), links=hardware.nvlinks, timeout=60, call_timeout=10)
+
+
+def before_load(hardware: Hardware) -> list[Request]:
+    return [SYSTEM, _nvml(hardware)]
+
+
+def at_start(hardware: Hardware) -> list[Request]:
+    return [SYSTEM, _nvml(hardware, "uuid", "pcie_replays", *nvlink_counters(hardware)), DCGM_WATCHES]
+
+
+def at_end(hardware: Hardware, sudo: bool) -> list[Request]:
+    readings = [*_STATE, "pcie_replays", *nvlink_counters(hardware)]
+    tools: list[Request] = [DCGM_DISCOVERY, DCGM_TEMPERATURES, DCGM_HEALTH, DCGM_WATCHES]
+    tools += [_tool(name, *argv, sudo=sudo, sieve=_GPU_EVENTS) for name, argv in KERNEL_LOGS.items()]
+    if hardware.has("nvlink"):
+        readings += ["nvlink_state", "nvlink_speed"]
+        tools.append(DCGM_LINKS)
+    if hardware.has("fabric_state"):
+        readings.append("fabric")
+    if hardware.has("fabric_manager"):
+        tools += [FABRIC_MANAGER_VERSION, FABRIC_MANAGER_SERVICE]
+    if hardware.has("multi_node_nvlink"):
+        tools += [IMEX_DOMAIN, IMEX_SERVICE]
+    return [SYSTEM, _nvml(hardware, *readings), *tools]

@@ -1,0 +1,114 @@
+"""One node's replies at one moment."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from pytest_readiness.access.record import NOT_RECORDED
+from pytest_readiness.formats.nvml import error_of
+from pytest_readiness.judgments.replies import unanswered
+from pytest_readiness.model.cluster import NodeSpec
+from pytest_readiness.model.findings import Cause, Finding
+from pytest_readiness.model.protocol import Reply
+from pytest_readiness.targets import requests
+
+# More than an idle driver holds. From inside a container NVML may list no process of a GPU that is in use.
+_MEMORY_IN_USE = 2**30
+_GONE = ("GPU_IS_LOST", "UNKNOWN", "GPU_NOT_FOUND", "IRQ_ISSUE", "INSUFFICIENT_POWER", "RESET_REQUIRED")
+Raw = dict[str, Any]
+
+
+class Snapshot:
+    def __init__(self, spec: NodeSpec, replies: Mapping[str, Reply]) -> None:
+        self.spec = spec
+        self._replies = replies
+
+    def reply(self, name: str) -> Reply:
+        return self._replies.get(name, NOT_RECORDED)
+
+    def file(self, path: str) -> str | None:
+        text = self.reply(requests.SYSTEM.name).data.get(path)
+        return text.strip() or None if isinstance(text, str) else None
+
+    @property
+    def unreachable(self) -> Finding | None:
+        reply = self.reply(requests.SYSTEM.name)
+        return unanswered(reply, "the agent", self.spec.name) if reply.outcome == "unreachable" else None
+
+    @property
+    def uptime(self) -> float | None:
+        return float(text.split()[0]) if (text := self.file(requests.UPTIME)) else None
+
+    @cached_property
+    def no_nvml(self) -> Finding | None:
+        reply = self.reply("nvml")
+        error = error_of(reply.data)
+        silent = Finding(Cause.NO_GPU, "NVML did not start", error, (self.spec.name,)) if error else None
+        return unanswered(reply, "NVML", self.spec.name) or silent
+
+    @cached_property
+    def gpus(self) -> dict[int, Raw]:
+        """Those that answer, by index."""
+        return {index: raw for index, raw in enumerate(self._listed) if not _silence(raw)}
+
+    @property
+    def _listed(self) -> list[Raw]:
+        listed: list[Raw] = self.reply("nvml").data.get("gpus", [])
+        return listed
+
+    @cached_property
+    def uncountable(self) -> Finding | None:
+        """A GPU that hangs or is hidden from us is not known to be gone."""
+        errors = {error for raw in self._listed if (error := _silence(raw)) and error not in _GONE}
+        unsure = Finding(Cause.NO_GPU, "NVML could not reach a GPU", ", ".join(sorted(errors)), (self.spec.name,))
+        return self.no_nvml or (unsure if errors else None)
+
+    @cached_property
+    def shortfall(self) -> Finding | None:
+        """Not every planned GPU answers, so what is said of those that do is not the whole node."""
+        planned = self.spec.profile.hardware.gpus
+        short = Finding(
+            Cause.NO_GPU, "planned GPUs did not answer", f"{len(self.gpus)} of {planned}", (self.spec.name,)
+        )
+        return self.uncountable or (short if len(self.gpus) < planned else None)
+
+    @cached_property
+    def not_idle(self) -> Finding | None:
+        """Someone uses a GPU, or it cannot be shown that nobody does."""
+        node = (self.spec.name,)
+        for index, raw in self.gpus.items():
+            if isinstance(raw["processes"], list) and raw["processes"]:
+                pids = ", ".join(map(str, raw["processes"][:5]))
+                return Finding(Cause.BUSY, "the node is in use", f"GPU {index} runs process {pids}", node)
+            used, utilization = raw["memory_used"], raw["utilization"]
+            if isinstance(used, int) and isinstance(utilization, int) and utilization and used > _MEMORY_IN_USE:
+                return Finding(Cause.BUSY, "the node is in use", f"GPU {index} is {utilization} % busy", node)
+        for raw in self.gpus.values():
+            if error := error_of(raw["processes"]):
+                return Finding(Cause.UNREADABLE, "the GPUs' processes could not be listed", error, node)
+        return self.no_nvml
+
+    @cached_property
+    def driver(self) -> str | None:
+        """The module in the kernel, which after an upgrade without a reboot is not the installed one."""
+        from_nvml = self.reply("nvml").data.get("driver")
+        return self.file(requests.LOADED_DRIVER) or (from_nvml if isinstance(from_nvml, str) else None)
+
+    @cached_property
+    def fingerprint(self) -> dict[str, set[str]]:
+        gpus = self.gpus.values()
+        values = {
+            "gpu": [raw["name"] for raw in gpus],
+            "vbios": [raw.get("vbios") for raw in gpus],
+            "driver": [self.driver],
+            "kernel": [self.file(requests.KERNEL)],
+        }
+        return {key: {value for value in found if isinstance(value, str)} for key, found in values.items()}
+
+
+def _silence(raw: Raw) -> str | None:
+    """A lost GPU has no handle, or has one and answers every question with the same error."""
+    if error := error_of(raw):
+        return error
+    errors = [error_of(raw[reading]) for reading in ("name", "processes", "utilization", "memory_used")]
+    return "GPU_IS_LOST" if "GPU_IS_LOST" in errors else errors[0] if all(errors) else None

@@ -1,0 +1,198 @@
+"""What a node's own tools said at the end of the idle window: its kernel log, DCGM, Fabric Manager and IMEX."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import TypeVar
+
+from pytest_readiness.formats import dcgmi, nvlink_services
+from pytest_readiness.formats.kernel_log import read_kernel_log
+from pytest_readiness.judgments import dcgm, imex, xids
+from pytest_readiness.judgments.replies import unsuccessful
+from pytest_readiness.model.cluster import NodeSpec
+from pytest_readiness.model.findings import Cause, Finding, Unread
+from pytest_readiness.model.protocol import Command
+from pytest_readiness.model.units import format_duration
+from pytest_readiness.targets import requests
+from pytest_readiness.targets.context import Context
+from pytest_readiness.targets.window import START
+
+T = TypeVar("T")
+_HISTORY_NOTED = 10
+
+
+class _Tool:
+    def __init__(self, context: Context, spec: NodeSpec) -> None:
+        self._context = context
+        self._spec = spec
+        self._window = context.window.of(spec)
+        # A quiet tool says nothing of GPUs that are absent. What it does find still counts.
+        if shortfall := self._window.end.shortfall:
+            context.cite(spec, "nvml")
+            context.seen.find(shortfall)
+
+    def _read(self, request: Command, reader: Callable[[str], T | None]) -> T | Unread:
+        self._context.cite(self._spec, request.name)
+        reply = self._window.end.reply(request.name)
+        if finding := unsuccessful(reply, f"`{request.name}`", self._spec.name):
+            return Unread(finding)
+        if (record := reader(reply.stdout)) is None:
+            return self._unknown(f"`{request.name}` did not show what was asked", " ".join(reply.stdout.split())[:200])
+        return record
+
+    def _unknown(self, summary: str, detail: str = "", advice: str = "") -> Unread:
+        return Unread(Finding(Cause.UNREADABLE, summary, detail, (self._spec.name,), advice))
+
+
+class KernelLog(_Tool):
+    """The ring buffer and the journal together, back to boot as far as either reaches."""
+
+    @property
+    def faults(self) -> list[Finding]:
+        """The events that call for action. The others are noted as history."""
+        self._note([event for event in self._events if event.cause is None])
+        return [self._finding(event, event.cause) for event in self._events if event.cause]
+
+    def named(self, name: str) -> list[Finding]:
+        """The events called `name`, such as `Xid 149.4`. In the idle window even a harmless one is a fault."""
+        since = self._window.start.uptime
+        events = [event for event in self._events if event.name == name]
+        faults = [e for e in events if e.cause or e.uptime is None or since is None or e.uptime >= since]
+        self._note([event for event in events if event not in faults])
+        return [self._finding(event, event.cause or Cause.HARDWARE) for event in faults]
+
+    @cached_property
+    def _events(self) -> list[xids.Event]:
+        latest: dict[tuple[str, str, str, Cause | None], xids.Event] = {}
+        reach: list[float] = []
+        obstacles = []
+        for name in requests.KERNEL_LOGS:
+            self._context.cite(self._spec, name)
+            reply = self._window.end.reply(name)
+            log = read_kernel_log(reply.stdout)
+            for event in xids.events(log):
+                key = event.name, event.device, event.meaning, event.cause
+                latest[key] = max(event, latest.get(key, event), key=lambda one: one.uptime or 0)
+            if obstacle := unsuccessful(reply, f"`{name}`", self._spec.name):
+                obstacles.append(obstacle)
+            elif log.first_uptime is not None:
+                reach.append(log.first_uptime)
+        self._show_coverage(min(reach, default=None), obstacles)
+        return list(latest.values())
+
+    def _show_coverage(self, oldest: float | None, obstacles: list[Finding]) -> None:
+        seen, seconds = self._context.seen, self._window.seconds
+        if isinstance(seconds, Unread):
+            seen.find(seconds.finding)
+        elif oldest is None:
+            seen.find(*obstacles or [self._unknown("the kernel log is empty or has no time stamps").finding])
+        elif oldest > (self._window.start.uptime or 0):
+            advice = "Find what floods the log, or let the journal be read, then run again."
+            seen.find(
+                self._unknown("the kernel log does not reach back to the idle window's start", "", advice).finding
+            )
+        else:
+            seen.scope["kernel_log_since"] = "boot" if oldest < 1 else f"{format_duration(oldest)} after boot"
+
+    def _note(self, history: list[xids.Event]) -> None:
+        for event in history[:_HISTORY_NOTED]:
+            self._context.seen.note(f"History: {event.name} ({event.meaning}){self._age(event)}: {event.detail}")
+
+    def _finding(self, event: xids.Event, cause: Cause) -> Finding:
+        detail = event.detail + self._age(event)
+        return Finding(cause, f"{event.name} ({event.meaning})", detail, (self._spec.name,), event.advice)
+
+    def _age(self, event: xids.Event) -> str:
+        now = self._window.end.uptime
+        return "" if now is None or event.uptime is None else f" [{format_duration(max(now - event.uptime, 0))} ago]"
+
+
+class Dcgm(_Tool):
+    @property
+    def reporting_gpus(self) -> int | Unread:
+        """How many GPUs DCGM lists. Each must also give a fresh value."""
+        found = self._read(requests.DCGM_DISCOVERY, dcgmi.read_discovery)
+        values = self._read(requests.DCGM_TEMPERATURES, dcgmi.read_dmon)
+        if isinstance(found, Unread):
+            return found
+        if isinstance(values, Unread):
+            self._context.seen.find(values.finding)
+        elif blank := [str(gpu.id) for gpu in found.gpus if values.get(gpu.id) is None]:
+            self._context.seen.find(self._unknown("DCGM gives no values for a GPU", f"GPU {', '.join(blank)}").finding)
+        return len(found.gpus)
+
+    @property
+    def incidents(self) -> list[Finding] | Unread:
+        health = self._read(requests.DCGM_HEALTH, dcgmi.read_health)
+        problems = [] if isinstance(health, Unread) else dcgm.health_problems(health, self._spec.profile.hardware)
+        if problems:
+            return problems
+        # The report lists no healthy GPU, so it is worth only as much as what DCGM was watching.
+        unwatched = self._unwatched()
+        return unwatched if unwatched is not None else health if isinstance(health, Unread) else []
+
+    def _unwatched(self) -> Unread | None:
+        watches = self._read(requests.DCGM_WATCHES, dcgmi.read_watches)
+        seconds, gpus = self._window.seconds, self.reporting_gpus
+        for value in (watches, seconds, gpus):
+            if isinstance(value, Unread):
+                return value
+        if gpus < self._spec.profile.hardware.gpus:
+            return self._unknown("DCGM does not see every planned GPU", advice="Restart nvidia-dcgm on the node.")
+        if off := dcgm.WATCHED_SYSTEMS.difference(watches):
+            return self._unknown("DCGM's health watches are off", ", ".join(sorted(off)), "Run `dcgmi health -s a`.")
+        self._context.cite(self._spec, requests.DCGM_WATCHES.name, START)
+        before = dcgmi.read_watches(self._window.start.reply(requests.DCGM_WATCHES.name).stdout) or set()
+        if not before >= dcgm.WATCHED_SYSTEMS:
+            self._context.seen.note("DCGM's health watches were turned on at the start of the idle window.")
+            if seconds < dcgm.SECONDS_TO_FIRST_VERDICT:
+                return self._unknown("DCGM's health watches are less than a minute old", advice="Run again.")
+        return None
+
+    @property
+    def links_up(self) -> dict[int, int | Unread]:
+        """How many NVLinks DCGM sees up, for each planned GPU."""
+        status = self._read(requests.DCGM_LINKS, dcgmi.read_link_status)
+
+        def count(gpu: int) -> int | Unread:
+            if isinstance(status, Unread):
+                return status
+            links = status.gpus.get(gpu, [])
+            return (
+                links.count("U") if set(links) - {"_"} else self._unknown("DCGM knows no NVLink of a GPU", f"GPU {gpu}")
+            )
+
+        return {gpu: count(gpu) for gpu in range(self._spec.profile.hardware.gpus)}
+
+
+class FabricManager(_Tool):
+    @property
+    def version(self) -> str | Unread:
+        return self._read(requests.FABRIC_MANAGER_VERSION, nvlink_services.read_fabric_manager_version)
+
+    @property
+    def service(self) -> str | Unread:
+        return self._read(requests.FABRIC_MANAGER_SERVICE, nvlink_services.read_service_state)
+
+
+class Imex(_Tool):
+    @property
+    def service(self) -> str | Unread:
+        return self._read(requests.IMEX_SERVICE, nvlink_services.read_service_state)
+
+    @property
+    def members(self) -> int | Unread:
+        domain = self._read(requests.IMEX_DOMAIN, nvlink_services.read_imex)
+        return domain if isinstance(domain, Unread) else len(domain.node_states)
+
+    @property
+    def planned_members(self) -> int:
+        return self._context.sheet.domain_sizes[self._spec.labels["nvlink_domain"]]
+
+    @property
+    def gaps(self) -> list[Finding] | Unread:
+        domain = self._read(requests.IMEX_DOMAIN, nvlink_services.read_imex)
+        if isinstance(domain, Unread):
+            return domain
+        if domain.state != "UP":
+            self._context.seen.note(f"The IMEX domain is {domain.state}. Each node answers only for its own gaps.")
+        return imex.own_problems(domain)

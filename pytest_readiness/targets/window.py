@@ -1,0 +1,92 @@
+"""The idle window: one snapshot of every node at its start, and one at its end."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from pytest_readiness.access.record import Recorder
+from pytest_readiness.formats.dcgmi import read_watches
+from pytest_readiness.judgments.dcgm import WATCHED_SYSTEMS
+from pytest_readiness.model.cluster import ClusterFile, NodeSpec
+from pytest_readiness.model.findings import Cause, Finding, Unread
+from pytest_readiness.model.protocol import Reply, Request
+from pytest_readiness.model.units import format_duration
+from pytest_readiness.targets import requests
+from pytest_readiness.targets.snapshot import Snapshot
+
+START, END = "idle-start", "idle-end"
+
+
+@dataclass(frozen=True)
+class NodeWindow:
+    start: Snapshot
+    end: Snapshot
+
+    @cached_property
+    def seconds(self) -> float | Unread:
+        """By the node's own clock."""
+        start, end = self.start.uptime, self.end.uptime
+        if start is None or end is None:
+            missing = Finding(Cause.UNREADABLE, "the node's uptime was not read at both ends of the idle window")
+            return Unread(self.end.unreachable or self.start.unreachable or missing)
+        if end <= start or self.start.file(requests.BOOT_ID) != self.end.file(requests.BOOT_ID):
+            return Unread(Finding(Cause.UNREADABLE, "the node rebooted in the idle window", advice="Run again."))
+        return round(end - start, 2)
+
+    @property
+    def not_idle(self) -> Finding | None:
+        return self.end.not_idle or self.start.not_idle
+
+
+class IdleWindow:
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self._nodes: dict[str, NodeWindow] = {}
+
+    def of(self, node: NodeSpec) -> NodeWindow:
+        """Always from the record, so that a worker, a resumed run and a replay all see the same."""
+        if node.name not in self._nodes:
+            self._nodes[node.name] = NodeWindow(self._saved(node, START), self._saved(node, END))
+        return self._nodes[node.name]
+
+    def reference(self, node: NodeSpec, phase: str, request: str) -> str:
+        return self._recorder.phase(phase).reference(node.name, request)
+
+    def take(self, nodes: Sequence[NodeSpec], seconds: float, file: ClusterFile, tell: Callable[[str], None]) -> None:
+        """Skips the nodes whose window is on record. With no `seconds`, only the end is taken."""
+        owed = [node for node in nodes if not self._recorded(node, seconds)]
+        if not owed or self._recorder.nodes is None:
+            return
+        if seconds:
+            tell(f"idle window: first reading of {len(owed)} nodes")
+            first = self._ask(START, {node.name: requests.at_start(node.profile.hardware) for node in owed})
+            if file.dcgm_watches == "enable":
+                unwatched = [node for node, (_, watched) in first.items() if watched is False]
+                self._ask(START, {node: [requests.DCGM_START_WATCHING] for node in unwatched})
+            if any(answered for answered, _ in first.values()):
+                tell(f"idle window: waiting {format_duration(seconds)}")
+                self._recorder.wait(seconds)
+        tell(f"idle window: last reading of {len(owed)} nodes")
+        self._ask(END, {node.name: requests.at_end(node.profile.hardware, file.access.sudo) for node in owed})
+
+    def _ask(self, phase: str, calls: dict[str, list[Request]]) -> dict[str, tuple[bool, bool | None]]:
+        """Says of each node whether it answered, and whether DCGM watches its health."""
+        learnt = {}
+
+        def learn(node: str, replies: dict[str, Reply]) -> None:
+            answered = any(reply.outcome != "unreachable" for reply in replies.values())
+            fetched = replies.get(requests.DCGM_WATCHES.name)
+            watches = read_watches(fetched.stdout) if fetched else None
+            learnt[node] = answered, None if watches is None else watches >= WATCHED_SYSTEMS
+
+        self._recorder.phase(phase).ask(calls, fresh=True, consume=learn)
+        return learnt
+
+    def _saved(self, node: NodeSpec, phase: str) -> Snapshot:
+        saved = self._recorder.phase(phase).saved(node.name)
+        return Snapshot(node, {request: raw.reply for (request, _), raw in saved.items()})
+
+    def _recorded(self, node: NodeSpec, seconds: float) -> bool:
+        asked = {request.name for request in requests.at_end(node.profile.hardware, sudo=False)}
+        ended = {request for request, _ in self._recorder.phase(END).saved(node.name)} >= asked
+        return ended and (not seconds or bool(self._recorder.phase(START).saved(node.name)))

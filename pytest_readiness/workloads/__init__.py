@@ -1,0 +1,1 @@
+"""Leases, launchers and the loads themselves."""

@@ -1,0 +1,94 @@
+"""nccl-tests on leased nodes: what to ask for, and what the answer is worth."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from pytest_readiness.access.record import Phase
+from pytest_readiness.formats.nccl_tests import Run, read_nccl_tests
+from pytest_readiness.judgments import nccl
+from pytest_readiness.judgments.observations import Observations
+from pytest_readiness.judgments.replies import unsuccessful
+from pytest_readiness.model.base import suggestion
+from pytest_readiness.model.cluster import NodeSpec
+from pytest_readiness.model.findings import Finding, Status, Unread
+from pytest_readiness.model.limits import COLLECTIVES, NETWORKS
+from pytest_readiness.model.protocol import Reply
+from pytest_readiness.model.results import Reading
+from pytest_readiness.model.run import Level
+from pytest_readiness.workloads.launchers import Job, Launcher
+
+SMALLEST, LARGEST = "128M", "8G"
+LARGEST_BYTES = 8 * 2**30
+
+
+@dataclass(frozen=True)
+class Collective:
+    busbw: Reading | Unread  # GB/s at the largest size: the lower of in-place and out-of-place
+
+
+@dataclass(frozen=True)
+class Lease:
+    """Nodes that one active check may load. Each was shown idle just before."""
+
+    hostnames: Mapping[str, str]  # by node
+    level: Level
+    launchers: Sequence[Launcher]
+
+
+def fabric_between(nodes: Sequence[NodeSpec]) -> str:
+    hardware = nodes[0].profile.hardware
+    if len(nodes) == 1:
+        return "nvlink" if hardware.has("nvlink") else "pcie"
+    one_domain = len({node.labels.get("nvlink_domain") for node in nodes}) == 1
+    return "nvlink" if hardware.has("multi_node_nvlink") and one_domain else hardware.network
+
+
+def run_collective(
+    name: str, nodes: tuple[NodeSpec, ...], lease: Lease, phase: Phase, seen: Observations
+) -> Collective:
+    if name not in COLLECTIVES:
+        raise ValueError(f"'{name}' is no collective. {suggestion(name, COLLECTIVES)}")
+    fabric = fabric_between(nodes)
+    settings = {"NCCL_DEBUG": "INFO"}
+    if fabric in NETWORKS and name != "alltoall":
+        # On few nodes NCCL prefers algorithms whose bus bandwidth exceeds the line rate, and hides a slow port.
+        settings["NCCL_ALGO"] = "Ring"
+    arguments = ("-b", SMALLEST, "-e", LARGEST, "-f", "4", "-n", str(lease.level.iterations), "-c", "1")
+    job = Job(name, nodes, arguments, settings, nodes[0].runtime.deadline or lease.level.job_deadline)
+    launcher = next(launcher for launcher in lease.launchers if launcher.accepts(job))
+    started_on, reply = launcher.launch(job, phase)
+    runs = read_nccl_tests(f"{reply.stdout}\n{reply.stderr}")
+    seen.scope.update(collective=name, interconnect=fabric, message_sizes=f"{SMALLEST} to {LARGEST}")
+    seen.scope.update(iterations=lease.level.iterations, job_seconds=reply.seconds)
+    seen.runtime.update(_provenance(job, launcher, runs[0]))
+    hostnames = {node.name: lease.hostnames[node.name] for node in nodes}
+    asked = nccl.Asked(name, hostnames, job.gpus_per_node, LARGEST_BYTES, fabric)
+    problems = _problems(runs, asked, reply, started_on)
+    row = runs[0].largest
+    if problems or row is None:
+        seen.find(*problems)
+        return Collective(Unread(problems[0]))
+    busbw = min(row.out_of_place.busbw, row.in_place.busbw)
+    # The size asked for, since nccl-tests rounds it down by the rank count.
+    return Collective(Reading(busbw, "GB/s", collective=name, nodes=len(nodes), size=LARGEST_BYTES, fabric=fabric))
+
+
+def _problems(runs: list[Run], asked: nccl.Asked, reply: Reply, started_on: str | None) -> list[Finding]:
+    """A failure in the log stands however the job ended. Otherwise how it ended explains the log."""
+    in_log = nccl.problems_as_asked(runs, asked)
+    failures = [finding for finding in in_log if finding.cause.status is Status.FAILED]
+    ending = unsuccessful(reply, "the job", started_on if reply.outcome == "unreachable" else None)
+    return failures or ([ending] if ending else in_log)
+
+
+def _provenance(job: Job, launcher: Launcher, run: Run) -> dict[str, object]:
+    return {
+        "launcher": launcher.name,
+        "wrap": sorted(
+            {" ".join(node.runtime.wrap) for node in job.nodes if node.runtime.wrap and not node.runtime.launch}
+        ),
+        "settings_added": dict(job.settings),
+        "nccl": run.nccl_version,
+        "networks": sorted({*run.transport.networks, *run.transport.channels}),
+        "gpudirect": run.transport.gdrdma,
+    }

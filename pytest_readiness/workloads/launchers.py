@@ -1,0 +1,124 @@
+"""How a collective is started on its nodes."""
+
+import itertools
+import posixpath
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+from pytest_readiness.access.base import Site
+from pytest_readiness.access.record import CONTROLLER, Phase
+from pytest_readiness.model.base import digest
+from pytest_readiness.model.cluster import NodeSpec, Runtime
+from pytest_readiness.model.findings import Cause, Finding, Unknown
+from pytest_readiness.model.protocol import Command, Reply, Sieve
+
+# A large job prints hundreds of megabytes of debug lines. Of those, each host's choice of network is the evidence.
+_DEBUG_LINES = Sieve(
+    head=256 * 2**10,
+    noise=r"^(?:\S+ ?)?[\w.-]+:\d+:\d+ \[\d+\] NCCL INFO ",
+    keep=r"([\w.-]+):\d+:\d+ \[\d+\] NCCL INFO .*?(Using network .*|via NET/.*|via P2P/MNNVL|[Pp]rovider is \w+)",
+)
+
+
+@dataclass(frozen=True)
+class Job:
+    collective: str
+    nodes: tuple[NodeSpec, ...]
+    arguments: tuple[str, ...]  # the benchmark's, without -g
+    settings: Mapping[str, str]  # the NCCL variables that the tool adds
+    deadline: float
+
+    @property
+    def names(self) -> list[str]:
+        return [node.name for node in self.nodes]
+
+    @property
+    def gpus_per_node(self) -> int:
+        return self.nodes[0].profile.hardware.gpus
+
+    def request(self, argv: list[str], env: Mapping[str, str] | None = None) -> Command:
+        return Command(
+            name=f"{self.collective} on {len(self.nodes)} nodes ({digest(','.join(self.names))[:8]})",
+            argv=tuple(argv),
+            env=dict(env or {}),
+            timeout=self.deadline,
+            sieve=_DEBUG_LINES,
+            max_bytes=64 * 2**20,
+            load=True,
+        )
+
+    def benchmark(self, runtime: Runtime, gpus: int) -> list[str]:
+        # `env` stands inside the wrap, since a container need not inherit the launcher's environment.
+        settings = [f"{name}={value}" for name, value in {**runtime.env, **self.settings}.items()]
+        binary = posixpath.join(runtime.nccl_tests, f"{self.collective}_perf")
+        return [*runtime.wrap, "env", *settings, binary, *self.arguments, "-g", str(gpus)]
+
+
+class Launcher(ABC):
+    name: ClassVar[str]
+
+    def __init__(self, site: Site) -> None:
+        self.site = site
+
+    @abstractmethod
+    def accepts(self, job: Job) -> bool: ...
+
+    @abstractmethod
+    def launch(self, job: Job, phase: Phase) -> tuple[str | None, Reply]:
+        """Runs the job through `phase`, which records it. Returns the node that started it, if any, and its output."""
+
+
+class SiteLauncher(Launcher):
+    """`runtime.launch`: the site's own script, on the controller."""
+
+    name = "runtime.launch"
+
+    def accepts(self, job: Job) -> bool:
+        return any(node.runtime.launch for node in job.nodes)
+
+    def launch(self, job: Job, phase: Phase) -> tuple[None, Reply]:
+        runtime = job.nodes[0].runtime
+        if any((node.runtime.launch, node.runtime.env) != (runtime.launch, runtime.env) for node in job.nodes):
+            advice = "Give them one `runtime.launch` and `runtime.env`, or run each group by itself with --nodes."
+            raise Unknown(Finding(Cause.COMMAND, "these nodes do not share a launcher", advice=advice))
+        exported = {**runtime.env, **job.settings}
+        env = {
+            "READINESS_NODES": ",".join(job.names),
+            "READINESS_COLLECTIVE": job.collective,
+            "READINESS_DEADLINE": f"{job.deadline:.0f}",
+            "READINESS_EXPORT": ",".join(exported),
+        }
+        argv = [*self.site.locator.program(runtime.launch, self.site.folder), *job.arguments, "-g", "1"]
+        return None, phase.ask_one(CONTROLLER, job.request(argv, exported | env))
+
+
+class OneNode(Launcher):
+    """One process drives all of a node's GPUs, so no MPI is needed."""
+
+    name = "direct"
+
+    def accepts(self, job: Job) -> bool:
+        return len(job.nodes) == 1
+
+    def launch(self, job: Job, phase: Phase) -> tuple[str, Reply]:
+        node = job.nodes[0]
+        return node.name, phase.ask_one(node.name, job.request(job.benchmark(node.runtime, job.gpus_per_node)))
+
+
+class Mpirun(Launcher):
+    """Open MPI, started on the job's first node, with a rank for each GPU."""
+
+    name = "mpirun"
+
+    def accepts(self, job: Job) -> bool:
+        return True
+
+    def launch(self, job: Job, phase: Phase) -> tuple[str, Reply]:
+        first, slots = job.nodes[0], job.gpus_per_node
+        argv = [*first.runtime.mpirun, "--allow-run-as-root", "--bind-to", "none"]
+        for runtime, group in itertools.groupby(job.nodes, key=lambda node: node.runtime):
+            hosts = [f"{node.name}:{slots}" for node in group]
+            argv += ["-np", str(slots * len(hosts)), "-H", ",".join(hosts), *job.benchmark(runtime, 1), ":"]
+        return first.name, phase.ask_one(first.name, job.request(argv[:-1]))

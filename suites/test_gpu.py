@@ -1,0 +1,107 @@
+"""Each GPU against the build sheet, the profile's limits and the fleet."""
+
+import pytest
+
+from pytest_readiness import Expect, Node
+
+pytestmark = [pytest.mark.gpu, pytest.mark.single_node]
+
+
+def test_gpu_count(node: Node, expect: Expect) -> None:
+    """Every planned GPU answers."""
+    advice = "Power-cycle the node. If the GPU stays away, have it reseated or replaced."
+    expect.equal("gpu.count", node.gpu_count, node.hardware.gpus, on=node, hardware=True, advice=advice)
+
+
+def test_gpu_model(node: Node, expect: Expect) -> None:
+    """Every GPU is of the planned model."""
+    for gpu in node.gpus:
+        expect.equal("gpu.model", gpu.model, node.hardware.gpu_models, on=gpu)
+
+
+def test_driver_version(node: Node, expect: Expect) -> None:
+    """The loaded driver is the expected one or, without one, the fleet's."""
+    expect.uniform("gpu.driver", node.driver, planned=node.expected.driver, on=node)
+
+
+def test_vbios_version(node: Node, expect: Expect) -> None:
+    """Every GPU has the expected VBIOS or, without one, the fleet's."""
+    for gpu in node.gpus:
+        expect.uniform("gpu.vbios", gpu.vbios, planned=node.expected.vbios, on=gpu)
+
+
+def test_idle_temperature(node: Node, expect: Expect) -> None:
+    """Every GPU is cool while idle."""
+    for gpu in node.gpus:
+        expect("gpu.idle_temperature", gpu.temperature, on=gpu)
+
+
+def test_idle_power(node: Node, expect: Expect) -> None:
+    """Every GPU draws little power while idle."""
+    for gpu in node.gpus:
+        expect("gpu.idle_power", gpu.power, on=gpu)
+
+
+def test_idle_utilization(node: Node, expect: Expect) -> None:
+    """No GPU works while no process is on it."""
+    for gpu in node.gpus:
+        expect("gpu.idle_utilization", gpu.utilization, on=gpu)
+
+
+def test_ecc(node: Node, expect: Expect) -> None:
+    """ECC is on, and its error counts are within their limits."""
+    for gpu in node.gpus:
+        expect.equal("gpu.ecc.enabled", gpu.ecc_enabled, True, on=gpu)
+        expect("gpu.ecc.uncorrected", gpu.ecc_uncorrected, on=gpu)
+        expect("gpu.ecc.corrected", gpu.ecc_corrected, on=gpu)
+        expect("gpu.ecc.sram_uncorrected_lifetime", gpu.ecc_sram_uncorrected_lifetime, on=gpu)
+
+
+def test_row_remapping(node: Node, expect: Expect) -> None:
+    """No row remapping has failed or waits for a reset."""
+    for gpu in node.gpus:
+        expect.equal("gpu.remap_failed", gpu.remap_failed, False, on=gpu, hardware=True, advice="Replace the GPU.")
+        expect.equal("gpu.remap_pending", gpu.remap_pending, False, on=gpu, hardware=True, advice="Reset the GPU.")
+        expect("gpu.remapped_rows", gpu.remapped_rows, on=gpu)
+
+
+def test_no_recovery_pending(node: Node, expect: Expect) -> None:
+    """No GPU waits for a reset, a drain or a reboot."""
+    for gpu in node.gpus:
+        if gpu.has_recovery_actions:
+            advice = "Do what the driver asks for, then run again."
+            expect.equal("gpu.recovery_action", gpu.recovery_action, "none", on=gpu, hardware=True, advice=advice)
+        else:
+            expect.note("This driver has no recovery actions. The only reset that it asks for is that of a remapping.")
+            expect.equal("gpu.remap_pending", gpu.remap_pending, False, on=gpu, hardware=True, advice="Reset the GPU.")
+
+
+def test_pcie_link(node: Node, expect: Expect) -> None:
+    """Every PCIe link has its planned width, and few replays in the idle window."""
+    for gpu in node.gpus:
+        advice = "Reseat the GPU or its riser."
+        expect.equal("gpu.pcie.width", gpu.pcie_width, node.hardware.pcie_width, on=gpu, hardware=True, advice=advice)
+        expect("gpu.pcie.replays", gpu.pcie_replays, on=gpu)
+
+
+def test_no_hardware_slowdown(node: Node, expect: Expect) -> None:
+    """Neither heat nor a power brake holds a GPU's clocks down."""
+    for gpu in node.gpus:
+        advice = "Check the node's cooling and power supplies."
+        expect.equal("gpu.slowdown", gpu.hardware_slowdown, "none", on=gpu, hardware=True, advice=advice)
+
+
+def test_no_xids(node: Node, expect: Expect) -> None:
+    """The kernel log holds no Xid or SXid that calls for action."""
+    expect.none("gpu.xids", node.kernel_log.faults, on=node)
+
+
+def test_dcgm_reports_every_gpu(node: Node, expect: Expect) -> None:
+    """DCGM lists every planned GPU, and gives a fresh value for each."""
+    advice = "If NVML sees the GPU, restart nvidia-dcgm."
+    expect.equal("dcgm.gpus", node.dcgm.reporting_gpus, node.hardware.gpus, on=node, advice=advice)
+
+
+def test_dcgm_health(node: Node, expect: Expect) -> None:
+    """DCGM's health watches are on, and quiet."""
+    expect.none("dcgm.incidents", node.dcgm.incidents, on=node)

@@ -1,0 +1,80 @@
+"""NVLink inside a node and, where it spans nodes, across them."""
+
+import pytest
+
+from pytest_readiness import Expect, Node
+
+pytestmark = [pytest.mark.nvlink, pytest.mark.single_node, pytest.mark.needs("nvlink")]
+
+
+def test_links_up(node: Node, expect: Expect) -> None:
+    """Every planned link is up at its planned speed."""
+    for gpu in node.gpus:
+        expect.none("nvlink.down", gpu.nvlinks_down, on=gpu)
+        expect.none("nvlink.slow", gpu.nvlinks_slow, on=gpu)
+
+
+def test_dcgm_sees_links_up(node: Node, expect: Expect) -> None:
+    """DCGM, which the site's monitoring reads, sees every planned link up."""
+    for gpu, links in node.dcgm.links_up.items():
+        expect.equal("dcgm.nvlinks_up", links, node.hardware.nvlinks, on=f"{node} GPU {gpu}", hardware=True)
+
+
+def test_bandwidth_loss(node: Node, expect: Expect) -> None:
+    """The links together have their planned capacity."""
+    expect("nvlink.bandwidth_loss", node.nvlink_bandwidth_loss, on=node)
+
+
+def test_error_counters(node: Node, expect: Expect) -> None:
+    """No symbol, CRC, replay or recovery counter rises in the idle window."""
+    for gpu in node.gpus:
+        for counter, errors in gpu.nvlink_errors.items():
+            expect("nvlink.errors", errors, on=f"{gpu} {counter}")
+
+
+def test_no_xid_145(node: Node, expect: Expect) -> None:
+    """No Xid 145 (an error in a link's receive path) needs a reset or fell in the idle window."""
+    expect.none("nvlink.xid_145", node.kernel_log.named("Xid 145"), on=node)
+
+
+def test_no_xid_149_4(node: Node, expect: Expect) -> None:
+    """The kernel log holds no Xid 149.4: a link went down for its signal."""
+    expect.none("nvlink.xid_149.4", node.kernel_log.named("Xid 149.4"), on=node)
+
+
+def test_no_xid_149_37(node: Node, expect: Expect) -> None:
+    """The kernel log holds no Xid 149.37: a link went down because of its peer."""
+    expect.none("nvlink.xid_149.37", node.kernel_log.named("Xid 149.37"), on=node)
+
+
+@pytest.mark.needs("fabric_manager")
+def test_fabric_manager(node: Node, expect: Expect) -> None:
+    """Fabric Manager runs, in exactly the driver's version."""
+    advice = "Install the Fabric Manager of the loaded driver, and start nvidia-fabricmanager."
+    expect.equal("fabric_manager.service", node.fabric_manager.service, "active", on=node, advice=advice)
+    expect.equal("fabric_manager.version", node.fabric_manager.version, node.driver, on=node, advice=advice)
+
+
+@pytest.mark.needs("fabric_state")
+def test_fabric_state(node: Node, expect: Expect) -> None:
+    """Every GPU has joined the NVLink fabric, and reports no fault of it."""
+    for gpu in node.gpus:
+        advice = "Read Fabric Manager's log, then reset the GPUs."
+        expect.equal("nvlink.fabric_state", gpu.fabric_state, "Completed", on=gpu, advice=advice)
+        expect.equal("nvlink.fabric_health", gpu.fabric_health, "no fault", on=gpu, hardware=True, advice=advice)
+
+
+@pytest.mark.needs("multi_node_nvlink")
+def test_imex(node: Node, expect: Expect) -> None:
+    """IMEX runs, lists the planned number of nodes, and is connected to them."""
+    expect.equal("imex.service", node.imex.service, "active", on=node, advice="Start nvidia-imex.")
+    expect.equal("imex.members", node.imex.members, node.imex.planned_members, on=node)
+    expect.none("imex.gaps", node.imex.gaps, on=node)
+
+
+@pytest.mark.needs("multi_node_nvlink")
+def test_clique(node: Node, expect: Expect) -> None:
+    """Every GPU is in the clique of its NVLink domain."""
+    for gpu in node.gpus:
+        expect.equal("nvlink.in_cluster", gpu.in_nvlink_cluster, True, on=gpu)
+        expect.uniform("nvlink.clique", gpu.clique, on=gpu, within="nvlink_domain")
