@@ -1,0 +1,1 @@
+"""A run's phases, from plan to verdict. Knows nothing of pytest."""

@@ -1,0 +1,28 @@
+"""The back ends, launchers and reporters that ship with the plugin."""
+
+from typing import Any
+
+from pytest_readiness.access.base import Access
+from pytest_readiness.access.shells import CommandAccess, OneLocalNode, SshAccess
+from pytest_readiness.evidence.allure import write_allure
+from pytest_readiness.evidence.folder import ALLURE, JUNIT
+from pytest_readiness.evidence.junit import write_junit
+from pytest_readiness.evidence.report import Report
+from pytest_readiness.hooks import hookimpl
+from pytest_readiness.workloads.launchers import Launcher, Mpirun, OneNode, SiteLauncher
+
+
+@hookimpl
+def readiness_access_backends() -> list[type[Access[Any]]]:
+    return [OneLocalNode, CommandAccess, SshAccess]
+
+
+@hookimpl
+def readiness_launchers() -> list[type[Launcher]]:
+    return [SiteLauncher, OneNode, Mpirun]
+
+
+@hookimpl
+def readiness_write_report(report: Report) -> None:
+    write_junit(report, report.folder / JUNIT)
+    write_allure(report, report.folder / ALLURE)

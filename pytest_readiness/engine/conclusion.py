@@ -1,0 +1,124 @@
+"""From the ledger to the summary and the reports."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from datetime import timedelta
+
+from pytest_readiness.engine.plan import Plan
+from pytest_readiness.engine.run import Run
+from pytest_readiness.engine.trial import blank_result
+from pytest_readiness.evidence.allure import write_unfinished_allure
+from pytest_readiness.evidence.folder import ALLURE, JUNIT, SUMMARY, replace_file
+from pytest_readiness.evidence.junit import write_unfinished_junit
+from pytest_readiness.evidence.ledger import NOT_RUN, verdict
+from pytest_readiness.evidence.report import Report
+from pytest_readiness.hooks import hooks
+from pytest_readiness.model import hosts
+from pytest_readiness.model.findings import Status
+from pytest_readiness.model.results import Result
+from pytest_readiness.model.run import Counts, Summary, Suspect, Verdict
+
+_MEANINGS = {
+    Verdict.READY: "every applicable check passed",
+    Verdict.PARTIAL: "what ran passed, but that was not everything",
+    Verdict.NOT_READY: "something failed",
+    Verdict.UNKNOWN: "nothing failed, but evidence is missing",
+}
+
+
+def write_opening(run: Run, plan: Plan) -> None:
+    """What a reader finds if the run is killed."""
+    counts = Counts(unknown=len(plan.items))
+    _write_summary(run, _summary(run, plan, [], counts, finished=False, notes=[]))
+    write_unfinished_junit(run.setup.folder / JUNIT)
+    write_unfinished_allure(run.setup.folder / ALLURE)
+
+
+def conclude(run: Run, plan: Plan, *, interrupted: bool, notes: Sequence[str]) -> Report:
+    run.seal()
+    run.reload()
+    saved = dict(run.results)
+    finished = not interrupted and all(item.id in saved for item in plan.items)
+    results = [
+        saved.pop(item.id) if item.id in saved else blank_result(item, run.setup, [NOT_RUN]) for item in plan.items
+    ]
+    results += sorted(saved.values(), key=lambda result: result.id)
+    counts = Counts(**Counter(result.status.value for result in results))
+    report = Report(run.setup.folder, _summary(run, plan, results, counts, finished=finished, notes=notes), results)
+    run.ledger.replace(results)
+    hooks().readiness_write_report(report=report)
+    _write_summary(run, report.summary)  # last, so that a finished summary vouches for the rest of the folder
+    return report
+
+
+def _write_summary(run: Run, summary: Summary) -> None:
+    replace_file(run.setup.folder / SUMMARY, [summary.model_dump_json(indent=2), "\n"])
+
+
+def _summary(
+    run: Run, plan: Plan, results: list[Result], counts: Counts, *, finished: bool, notes: Sequence[str]
+) -> Summary:
+    setup, record = run.setup, run.setup.record
+    not_selected = plan.not_selected(but=(result.id for result in results))
+    counts.not_applicable = sum(omission.count for omission in plan.not_applicable)
+    counts.not_selected = sum(omission.count for omission in not_selected)
+    whole = not (not_selected or setup.nodes_not_selected or record.cluster.guessed)
+    outcome = verdict(counts, finished=finished, whole=whole)
+    tally = ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in counts if count)
+    meaning = _MEANINGS[outcome] + ("" if finished else ", and the run did not finish")
+    return Summary(
+        cluster=setup.sheet.file.name,
+        verdict=outcome,
+        headline=f"verdict: {outcome} | {setup.title}, level {record.choices.level}: {meaning} ({tally})",
+        level=record.choices.level,
+        simulated=record.simulated,
+        finished=finished,
+        run=record.id,
+        rejudged_from=record.rejudged_from,
+        started=record.started,
+        ended=max((result.started + timedelta(seconds=result.seconds) for result in results), default=None),
+        counts=counts,
+        nodes=hosts.fold(node.name for node in setup.selected),
+        nodes_not_selected=setup.nodes_not_selected,
+        not_applicable=plan.not_applicable,
+        not_selected=not_selected,
+        suspects=_suspects(results),
+        drivers=_drivers(run) if results else {},
+        limits=record.limits,
+        choices=record.choices.model_dump(),
+        notes=[*_standing_notes(run), *notes],
+    )
+
+
+def _standing_notes(run: Run) -> list[str]:
+    setup, notes = run.setup, []
+    if setup.record.simulated:
+        notes.append("SIMULATED: this is no evidence about any hardware.")
+    if setup.record.cluster.guessed:
+        node = setup.selected[0]
+        notes.append(
+            f"There is no build sheet: {node.profile.hardware.gpus} GPUs and profile {node.profile.name} are a guess."
+        )
+    if setup.record.choices.expect:
+        notes.append(f"--expect overrides the cluster file: {', '.join(setup.record.choices.expect)}.")
+    if setup.replays:
+        notes.append(f"Judged again from the replies of {setup.record.started:%Y-%m-%d %H:%M} UTC.")
+    return notes
+
+
+def _suspects(results: list[Result]) -> list[Suspect]:
+    """The nodes that a failure points at by itself. A job that failed as a whole names none."""
+    reasons: dict[str, str] = {}
+    for result in results:
+        if result.status is Status.FAILED:
+            for node in result.singled_out():
+                reasons.setdefault(node, result.deciding[0].summary)
+    return [Suspect(kind="node", names=[node], reason=reason) for node, reason in sorted(reasons.items())]
+
+
+def _drivers(run: Run) -> dict[str, str]:
+    nodes = defaultdict(list)
+    for node in run.setup.selected:
+        if driver := run.window.of(node).end.driver:
+            nodes[driver].append(node.name)
+    return {driver: hosts.fold(names) for driver, names in nodes.items()}

@@ -1,0 +1,33 @@
+"""`--cluster=local`: a cluster file made from what this machine shows."""
+
+import socket
+import sys
+import threading
+from typing import Any
+
+import yaml
+
+from pytest_readiness.access.agent_call import BOOTSTRAP, AgentCall
+from pytest_readiness.inputs.locator import Locator, shipped_profiles
+from pytest_readiness.inputs.profiles import BASE, load_profile
+from pytest_readiness.model.protocol import Nvml
+from pytest_readiness.model.run import ClusterSource
+
+# With no GPU to go by, any profile with GPUs and NVLink leaves every check unknown instead of not applicable.
+_WITHOUT_A_GPU = "h100-sxm-8x-ndr"
+
+
+def guess_local(locator: Locator) -> ClusterSource:
+    call = AgentCall([Nvml(name="nvml", readings=("name",), timeout=60)], threading.Event())
+    gpus = call.run([sys.executable, "-I", "-c", BOOTSTRAP], connect_timeout=20)[0].data.get("gpus", [])
+    model = next((gpu["name"] for gpu in gpus if isinstance(gpu.get("name"), str)), None)
+    file: dict[str, Any] = {"name": "local", "access": {"via": "local"}, "profile": _WITHOUT_A_GPU}
+    if model:
+        profiles = (load_profile(path, locator) for path in shipped_profiles())
+        profile = next((profile for profile in profiles if model in profile.hardware.gpu_models), None)
+        file["profile"] = profile.name if profile else BASE
+        if profile is None or profile.hardware.gpus != len(gpus):
+            # A part of a system, as in a virtual machine, need not have its NVLinks.
+            file["hardware"] = {"gpus": len(gpus), "gpu_models": model, "nvlinks": 0}
+    file["nodes"] = [{"names": socket.gethostname().partition(".")[0], "rack": "local"}]
+    return ClusterSource(path=str(locator.cwd / "local"), text=yaml.safe_dump(file, sort_keys=False), guessed=True)

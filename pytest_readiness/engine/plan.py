@@ -1,0 +1,144 @@
+"""Which checks run on which targets. The build sheet decides, never what was found."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from pytest_readiness.engine.setup import Setup
+from pytest_readiness.model import hosts
+from pytest_readiness.model.base import BadInput, suggestion
+from pytest_readiness.model.cluster import PLACES, NodeSpec, OutOfScope
+from pytest_readiness.model.run import Omission
+from pytest_readiness.model.topology import PAIR_SCOPES, Scope, Target, rounds, targets
+
+SCOPE_ORDER = ("single_node", "intra_rack", "cross_rack", "group_by", "cluster_wide")
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str  # its file under `suites/`, and its function
+    section: str
+    scope: Scope
+    title: str = ""
+    active: bool = False
+    load: str = ""
+    needs: tuple[str, ...] = ()
+    digest: str = ""
+    whole_cluster: bool = False  # it takes `cluster`, which is never split by profile
+
+    def is_called(self, name: str) -> bool:
+        return name in (self.name, self.name.rpartition("::")[2], self.name.partition("::")[0])
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """What one check covers on this cluster."""
+
+    pool: tuple[NodeSpec, ...]  # the selected nodes to which it applies
+    targets: list[Target]
+    not_applicable: list[Omission]
+    outside_selection: int
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Planned:
+    id: str
+    test: str
+    check: Check
+    target: Target
+    pool: tuple[NodeSpec, ...]
+
+
+@dataclass
+class Plan:
+    items: list[Planned] = field(default_factory=list)
+    not_applicable: list[Omission] = field(default_factory=list)
+    deselected: dict[str, str] = field(default_factory=dict)  # the check of each result id that pytest left out
+    outside_selection: list[Omission] = field(default_factory=list)
+
+    def not_selected(self, but: Iterable[str] = ()) -> list[Omission]:
+        counts: dict[str, int] = defaultdict(int)
+        for id in self.deselected.keys() - set(but):
+            counts[self.deselected[id]] += 1
+        reason = "left out by the choice of tests"
+        return [Omission(check=c, reason=reason, count=n) for c, n in sorted(counts.items())] + self.outside_selection
+
+
+def coverage(check: Check, setup: Setup) -> Coverage:
+    sheet, scope = setup.sheet, check.scope
+    labels = {*PLACES, *(key for group in sheet.file.nodes for key in group.labels)}
+    if scope.key and scope.key not in labels:
+        raise BadInput(f"group_by: the cluster file has no label '{scope.key}'. {suggestion(scope.key, labels)}")
+
+    def formed(nodes: list[NodeSpec]) -> list[Target]:
+        return targets(scope, nodes, all_pairs=setup.all_pairs, per_profile=check.active and not check.whole_cluster)
+
+    entries = [(entry, set(entry.nodes)) for entry in sheet.file.out_of_scope if _covers(entry, check)]
+    left_out: dict[tuple[str, str | None], list[str]] = defaultdict(list)
+    applicable = []
+    for node in sheet.nodes:
+        if why := _why_not(check, node, entries):
+            left_out[why].append(node.name)
+        else:
+            applicable.append(node)
+    whole = formed(applicable)
+    covered = {name for target in whole for name in target.names}
+    for node in applicable:
+        if node.name not in covered:
+            left_out[_no_target(scope, node), None].append(node.name)
+    omissions = [
+        Omission(
+            check=check.name,
+            reason=reason,
+            owner=owner,
+            nodes=hosts.fold(names),
+            count=len(names) if scope.kind == "single_node" else 1,
+        )
+        for (reason, owner), names in left_out.items()
+    ]
+    if len(setup.selected) == len(sheet.nodes):
+        return Coverage(tuple(applicable), whole, omissions, 0)
+    selected = {node.name for node in setup.selected}
+    pool = [node for node in applicable if node.name in selected]
+    return Coverage(tuple(pool), formed(pool), omissions, sum(not selected.issuperset(t.names) for t in whole))
+
+
+def _covers(entry: OutOfScope, check: Check) -> bool:
+    return check.section in entry.sections or any(map(check.is_called, entry.checks))
+
+
+def _why_not(check: Check, node: NodeSpec, entries: list[tuple[OutOfScope, set[str]]]) -> tuple[str, str | None] | None:
+    for feature in check.needs:
+        if not node.profile.hardware.has(feature):
+            return f"profile {node.profile.name} has no {feature}", None
+    for entry, nodes in entries:
+        if not nodes or node.name in nodes:
+            return f"out of scope: {entry.reason}", entry.owner
+    return None
+
+
+def _no_target(scope: Scope, node: NodeSpec) -> str:
+    label = "rack" if scope.kind in PAIR_SCOPES else scope.key
+    if label not in node.labels:
+        return f"the cluster file gives no {label}"
+    return f"no partner of the same profile in {'the same' if scope.kind == 'intra_rack' else 'another'} rack"
+
+
+def check_out_of_scope(setup: Setup, checks: Iterable[Check]) -> None:
+    known = list(checks)
+    for index, entry in enumerate(setup.sheet.file.out_of_scope):
+        for name in entry.checks:
+            if not any(check.is_called(name) for check in known):
+                hint = suggestion(name, (check.name.rpartition("::")[2] for check in known))
+                raise setup.document.error(("out_of_scope", index, "checks"), f"there is no check '{name}'. {hint}")
+
+
+def by_check(items: Iterable[Planned]) -> Iterator[tuple[Check, list[Planned]]]:
+    checks: dict[Check, list[Planned]] = defaultdict(list)
+    for item in items:
+        checks[item.check].append(item)
+    yield from checks.items()
+
+
+def in_rounds(items: Iterable[Planned], setup: Setup) -> list[list[Planned]]:
+    return rounds(items, lambda item: item.target.names, setup.sheet.file.concurrent_jobs)

@@ -1,0 +1,54 @@
+"""`--plan`: what would run, where, with which load and for about how long."""
+
+from collections.abc import Iterator
+
+from pytest_readiness.engine.plan import Check, Plan, Planned, by_check, in_rounds
+from pytest_readiness.engine.setup import Setup
+from pytest_readiness.evidence.terminal import Line, omitted
+from pytest_readiness.model import hosts
+from pytest_readiness.model.units import format_duration
+
+_TARGETS_NAMED = 4
+
+
+def preview(setup: Setup, plan: Plan, every_target: bool) -> Iterator[Line]:
+    level = setup.level
+    checks = list(by_check(plan.items))
+    window = setup.idle_window if any(not check.active for check, _ in checks) else 0
+    yield Line(f"Plan for {setup.title} at level {setup.record.choices.level}. Nothing is touched.", "bold")
+    yield Line(f"nodes: {hosts.fold(node.name for node in setup.selected)}, via {setup.sheet.file.access.via}")
+    if window:
+        yield Line(f"passive checks, which put no load on a node, after an idle window of {format_duration(window)}:")
+    for check, items in checks:
+        if not check.active:
+            yield Line(f"  {_row(check, items, every_target)}")
+    rounds = 0
+    if any(check.active for check, _ in checks):
+        yield Line(
+            "active checks:" if setup.may_load else "active checks, which stay unknown since load is not allowed:"
+        )
+    for check, items in checks:
+        if check.active:
+            count = len(in_rounds(items, setup))
+            rounds += count * setup.may_load
+            yield Line(f"  {_row(check, items, every_target)}")
+            load = check.load or "its own commands"
+            about = format_duration(count * level.job_seconds)
+            yield Line(f"      load: {load}; {count} round{'s' * (count > 1)}, about {about}")
+    yield from omitted(plan.not_applicable, plan.not_selected(), setup.nodes_not_selected)
+    deadline = max(node.runtime.deadline or level.job_deadline for node in setup.selected)
+    yield Line(
+        f"{len(plan.items)} results in about {format_duration(window + rounds * level.job_seconds)}"
+        + " on real hardware" * setup.record.simulated
+        + (f"; a job is ended after {format_duration(deadline)}" if rounds else ""),
+        "bold",
+    )
+
+
+def _row(check: Check, items: list[Planned], every_target: bool) -> str:
+    where = hosts.fold({name for item in items for name in item.target.names})
+    if check.scope.kind != "single_node":
+        names = [item.target.name for item in items]
+        shown = names if every_target else names[:_TARGETS_NAMED]
+        where += f" as {', '.join(shown)}" + (f" and {len(names) - len(shown)} more" if len(shown) < len(names) else "")
+    return f"{check.name} ({check.section}, {check.scope}) on {where}"

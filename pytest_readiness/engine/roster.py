@@ -1,0 +1,166 @@
+"""Who takes part in a check. A node that cannot must not cost its partner or its group their evidence."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+from pydantic import TypeAdapter
+
+from pytest_readiness.engine.plan import Planned
+from pytest_readiness.model import hosts
+from pytest_readiness.model.cluster import NodeSpec
+from pytest_readiness.model.findings import Cause, Finding, Status
+from pytest_readiness.model.results import Result
+from pytest_readiness.model.topology import PAIR_SCOPES, Target
+from pytest_readiness.targets import requests
+from pytest_readiness.targets.context import Context
+from pytest_readiness.targets.snapshot import Snapshot
+from pytest_readiness.workloads.leases import Leases
+
+_SETTLING = (2, 5, 10)  # seconds between looks at a node that may only be winding down from the last job
+_STAND_INS_TRIED = 4
+_FINDINGS = TypeAdapter(dict[str, Finding])
+
+
+@dataclass
+class Unfit:
+    """The nodes that earlier results of the run keep from load."""
+
+    for_any_load: dict[str, Finding] = field(default_factory=dict)
+    for_shared_load: dict[str, Finding] = field(default_factory=dict)
+
+    @classmethod
+    def after(cls, results: Iterable[Result]) -> "Unfit":
+        unfit = cls()
+        for result in results:
+            if result.status is not Status.FAILED:
+                continue
+            if result.cause is Cause.HARDWARE:
+                kept_from = unfit.for_any_load
+            elif result.scope["load"] == "active" and _would_spoil_a_job(result):
+                kept_from = unfit.for_shared_load
+            else:
+                continue
+            for node in result.singled_out():
+                kept_from.setdefault(node, left_out(node, result))
+        return unfit
+
+    def for_load_on(self, target: Target) -> dict[str, Finding]:
+        return self.for_shared_load | self.for_any_load if len(target.nodes) > 1 else self.for_any_load
+
+
+def _would_spoil_a_job(result: Result) -> bool:
+    """A fleet that is slow throughout is still tested together; only a node that stands out is not."""
+    odd = any(measurement.fleet_status is Status.FAILED for measurement in result.measurements)
+    return odd or len(result.nodes) > 1 or result.cause is Cause.WORKLOAD
+
+
+def left_out(node: str, result: Result) -> Finding:
+    return Finding(Cause.LEFT_OUT, "the node got no load after it failed another check", result.id, (node,))
+
+
+@dataclass
+class Roster:
+    target: Target | None  # those who take part; None if too few are left
+    absent: dict[str, Finding]  # the planned nodes that do not
+    hostnames: dict[str, str]  # of the nodes now under lease
+
+
+def muster(planned: Planned, context: Context, leases: Leases, unfit: Mapping[str, Finding], stand_ins: bool) -> Roster:
+    """For an active check, returns with the nodes leased and each shown idle just now."""
+
+    def known_absent() -> dict[str, Finding]:
+        reasons = {node.name: _excuse(node, context, unfit) for node in planned.target.nodes}
+        return {name: reason for name, reason in reasons.items() if reason}
+
+    out = _FINDINGS.validate_python(context.phase.decided("left out", lambda: _FINDINGS.dump_python(known_absent())))
+    while True:
+        present = [node for node in planned.target.nodes if node.name not in out]
+        if planned.check.scope.kind in PAIR_SCOPES and len(present) == 1:
+            wanted = stand_ins and len(out) <= _STAND_INS_TRIED
+            stand_in = _stand_in(planned, present[0], context, {**unfit, **out}) if wanted else None
+            present = [*present, stand_in] if stand_in else []
+        absent = {name: out[name] for name in planned.target.names if name in out}
+        if not present or not context.active:
+            return Roster(_named(planned, present, absent), absent, {})
+        names = [node.name for node in present]
+        leases.acquire(names)
+        try:
+            hostnames, refused = _show_idle(present, context)
+        except BaseException:
+            leases.release(names)
+            raise
+        if not refused:
+            return Roster(_named(planned, present, absent), absent, hostnames)
+        leases.release(names)
+        out |= refused
+
+
+def _excuse(node: NodeSpec, context: Context, unfit: Mapping[str, Finding]) -> Finding | None:
+    window = context.window.of(node)
+    if node.name in unfit or not context.active:
+        return unfit.get(node.name)
+    # A node that was in use in the window may only be between two jobs now.
+    busy = window.not_idle
+    return window.end.unreachable or (busy if busy and busy.cause is Cause.BUSY else None)
+
+
+def _stand_in(planned: Planned, partner: NodeSpec, context: Context, out: Mapping[str, Finding]) -> NodeSpec | None:
+    """From the rack of the node that it replaces if possible, so that the same links are crossed."""
+
+    def choose() -> dict[str, str]:
+        gone = next(node for node in planned.target.nodes if node is not partner)
+        inside = planned.check.scope.kind == "intra_rack"
+        after = planned.pool.index(gone)
+        candidates = [
+            node
+            for node in planned.pool[after:] + planned.pool[:after]
+            if node is not partner and node.profile is partner.profile
+            if (node.labels.get("rack") == partner.labels["rack"]) == inside
+        ]
+        candidates.sort(key=lambda node: node.labels.get("rack") != gone.labels["rack"])
+        return next(({"node": node.name} for node in candidates if not _excuse(node, context, out)), {})
+
+    return context.sheet.by_name.get(context.phase.decided("stand-in", choose).get("node", ""))
+
+
+def _named(planned: Planned, present: list[NodeSpec], absent: Mapping[str, Finding]) -> Target | None:
+    if not absent or not present:
+        return planned.target if present else None
+    if planned.check.scope.kind in PAIR_SCOPES:
+        return Target(f"{present[0].name}+{present[1].name}-standing-in", tuple(present))
+    without = hosts.fold(absent) if len(absent) <= 8 else f"{len(absent)}-nodes"
+    return Target(f"{planned.target.name}-without-{without}", tuple(present))
+
+
+def _show_idle(nodes: list[NodeSpec], context: Context) -> tuple[dict[str, str], dict[str, Finding]]:
+    hostnames: dict[str, str] = {}
+    refused: dict[str, Finding] = {}
+    for pause in (*_SETTLING, None):
+        replies = context.phase.ask({n.name: requests.before_load(n.profile.hardware) for n in nodes}, fresh=True)
+        for node in nodes:
+            snapshot = Snapshot(node, replies[node.name])
+            hostnames[node.name] = snapshot.file(requests.HOSTNAME) or node.name
+            refused.pop(node.name, None)
+            if reason := _not_ready(snapshot):
+                refused[node.name] = reason
+        nodes = [node for node in nodes if node.name in refused and refused[node.name].cause is Cause.BUSY]
+        if not nodes or pause is None:
+            break
+        context.phase.recorder.wait(pause)
+    return hostnames, refused
+
+
+def _not_ready(snapshot: Snapshot) -> Finding | None:
+    node = snapshot.spec
+    if reason := snapshot.unreachable or snapshot.uncountable:
+        return reason
+    if snapshot.shortfall:
+        return replace(snapshot.shortfall, cause=Cause.HARDWARE, summary="the node has fewer GPUs than planned")
+    limit = node.profile.limit("gpu.idle_utilization", {"nodes": 1})
+    for index, gpu in snapshot.gpus.items():
+        # With MIG there is no utilization, and the list of processes has to do.
+        if limit and isinstance(gpu["utilization"], int) and not limit.admits(gpu["utilization"]):
+            return Finding(
+                Cause.BUSY, "the node is in use", f"GPU {index} is {gpu['utilization']} % busy", (node.name,)
+            )
+    return snapshot.not_idle

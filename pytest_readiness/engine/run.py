@@ -1,0 +1,198 @@
+"""A run while it goes on: the idle window, then trials, each saved as it ends."""
+
+import shutil
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import IO
+
+from pytest_readiness.access.record import Recorder
+from pytest_readiness.access.shells import LocalAccess, ShellKeys
+from pytest_readiness.engine.plan import Plan, Planned, in_rounds
+from pytest_readiness.engine.roster import Unfit, left_out, muster
+from pytest_readiness.engine.setup import Setup
+from pytest_readiness.engine.threads import side_by_side
+from pytest_readiness.engine.trial import Trial, blank_result
+from pytest_readiness.evidence import folder
+from pytest_readiness.evidence.ledger import Ledger, merged
+from pytest_readiness.hooks import hooks
+from pytest_readiness.judgments.fleet import compare_with_fleet
+from pytest_readiness.model.findings import Cause, Finding, Status
+from pytest_readiness.model.results import Result
+from pytest_readiness.targets.context import Context
+from pytest_readiness.targets.window import IdleWindow
+from pytest_readiness.workloads.collectives import Lease
+from pytest_readiness.workloads.leases import Leases
+
+Body = Callable[[Trial], None]
+_PASSIVE_THREADS = 64
+_FOLLOW_UPS = 3
+_FORBIDDEN = Finding(Cause.FORBIDDEN, "the cluster file does not allow load")
+
+
+class Run:
+    """Each process of a run has one. They share the run folder."""
+
+    def __init__(self, setup: Setup, tell: Callable[[str], None]) -> None:
+        self.setup = setup
+        self.ledger = Ledger(setup.folder)
+        self.results: dict[str, Result] = {}
+        self._tell = tell
+        live = setup.replays is None
+        self._controller = LocalAccess(ShellKeys(via="local"), setup.site)
+        self._recorder = Recorder(setup.folder, setup.access if live else None, self._controller if live else None)
+        self.window = IdleWindow(self._recorder)
+        self._leases = Leases()
+        self._launchers = [launcher(setup.site) for offered in hooks().readiness_launchers() for launcher in offered]
+        self._unfit = Unfit()
+        self._originals = Ledger(setup.replays).load() if setup.replays else {}
+        self._lock = threading.Lock()
+        self._hold: IO[bytes] | None = None
+        self._sealed = False
+
+    def open(self, plan: Plan) -> None:
+        """Claims the run folder. Only the controller does."""
+        setup = self.setup
+        if not setup.resumed:
+            setup.record.not_selected = sorted(plan.deselected)
+            folder.create(setup.folder, setup.record)
+        self._hold = folder.hold(setup.folder)
+        if setup.replays and (setup.replays / "raw").is_dir():
+            shutil.copytree(setup.replays / "raw", setup.folder / "raw", dirs_exist_ok=True)
+        self.reload()
+
+    def reload(self) -> None:
+        """Takes in what other processes, or the run before it was killed, have saved."""
+        self.results = self.ledger.load()
+        self.compare(list(self.results.values()))
+
+    def compare(self, results: Sequence[Result]) -> None:
+        metrics = {name: m for profile in self.setup.sheet.profiles.values() for name, m in profile.metrics.items()}
+        compare_with_fleet(results, metrics)
+
+    def observe(self, plan: Plan) -> None:
+        owed = [item for item in plan.items if item.id not in self.results]
+        owed = [item for item in owed if self.setup.may_load or not item.check.active]
+        nodes = list({node.name: node for item in owed for node in item.target.nodes}.values())
+        seconds = self.setup.idle_window if any(not item.check.active for item in owed) else 0
+        self.window.take(nodes, seconds, self.setup.sheet.file, self._tell)
+
+    def trial(self, planned: Planned) -> Trial:
+        context = Context(self.setup.sheet, self.window, self._recorder.phase(planned.id), planned.check.active)
+        return Trial(planned, context, planned.target)
+
+    def review_fitness(self) -> None:
+        """Between checks, never within one, so that who takes part does not depend on which thread was first."""
+        self._unfit = Unfit.after(self.results.values())
+
+    def admit(self, trial: Trial, without: Mapping[str, Finding] | None = None) -> None:
+        """Settles who takes part. For an active check it leases them, until `conclude`."""
+        context, planned = trial.context, trial.planned
+        if context.active and not self.setup.may_load:
+            trial.runnable = False
+            trial.find(_FORBIDDEN)
+        elif context.active or without:
+            unfit = (self._unfit.for_load_on(planned.target) if context.active else {}) | dict(without or {})
+            roster = muster(planned, context, self._leases, unfit, stand_ins=not self.setup.all_pairs)
+            trial.target, trial.absent = roster.target or planned.target, roster.absent
+            trial.runnable = roster.target is not None
+            if roster.hostnames:
+                context.lease = Lease(roster.hostnames, self.setup.level, self._launchers)
+
+    def conclude(self, trial: Trial, *, planned_too: bool = True) -> Result:
+        """Saves the trial's results, and returns that of the nodes which took part."""
+        self._release(trial)
+        results = trial.results(self.setup)
+        for result in results if planned_too else results[:-1]:
+            self.save(result)
+        return results[0]
+
+    def record(self, planned: Planned, finding: Finding) -> None:
+        self.save(blank_result(planned, self.setup, [finding]))
+
+    def save(self, result: Result) -> None:
+        if self.setup.replays:
+            original = self._originals.get(result.id)
+            result.started, result.seconds = (
+                (original.started, original.seconds) if original else (self.setup.record.started, 0)
+            )
+        with self._lock:
+            if not self._sealed:
+                self.ledger.save(result)
+                self.results[result.id] = merged(self.results.get(result.id), result)
+
+    def execute(self, planned: Planned, body: Body, concurrency: int = 1) -> bool:
+        """Runs a check, and again without any node that spoilt it for the others. True if it asked a node."""
+        without: dict[str, Finding] = {}
+        phase = self._recorder.phase(planned.id)
+        for _ in range(1 + _FOLLOW_UPS):
+            trial = self.trial(planned)
+            trial.context.phase, phase.cited = phase, []
+            try:
+                self.admit(trial, without)
+                if trial.runnable:
+                    if planned.check.active:
+                        trial.context.seen.scope["concurrent_jobs"] = concurrency
+                    body(trial)
+            except BaseException:
+                self.abandon(trial)
+                raise
+            result = self.conclude(trial, planned_too=not without)
+            spoilers = _spoilers(result, trial)
+            if not trial.runnable or not spoilers or len(spoilers) == len(trial.target.nodes):
+                break
+            without |= spoilers
+        return bool(phase.cited)
+
+    def execute_together(self, items: Sequence[Planned], body: Body) -> None:
+        """All are of one check. Load goes in rounds of disjoint groups."""
+        check = items[0].check
+        if check.active:
+            self.review_fitness()
+            rounds = in_rounds(items, self.setup)
+            for number, jobs in enumerate(rounds, 1):
+                if self.setup.may_load:
+                    self._tell(f"load: {check.name}, round {number} of {len(rounds)}, {len(jobs)} at once")
+                self._at_once(jobs, body, len(jobs))
+        else:
+            self._at_once(items, body, _PASSIVE_THREADS)
+        self.compare([result for result in self.results.values() if result.check == check.name])
+
+    def _at_once(self, items: Sequence[Planned], body: Body, most: int) -> None:
+        def work(item: Planned) -> None:
+            self.execute(item, body, most)
+
+        side_by_side(work, items, most, self.stop)
+
+    def abandon(self, trial: Trial) -> None:
+        """An interrupted trial is still owed, unless it has already found a failure."""
+        self._release(trial)
+        if any(finding.cause.status is Status.FAILED for finding in trial.context.seen.findings):
+            self.conclude(trial)
+
+    def _release(self, trial: Trial) -> None:
+        if lease := trial.context.lease:
+            trial.context.lease = None
+            self._leases.release(lease.hostnames)
+
+    def stop(self) -> None:
+        self.setup.access.close()
+        self._controller.close()
+
+    def seal(self) -> None:
+        """Ends all calls. Nothing is saved after this, not even by a body that is still running."""
+        self.stop()
+        with self._lock:
+            self._sealed = True
+
+    def close(self) -> None:
+        self.seal()
+        if self._hold:
+            self._hold.close()
+
+
+def _spoilers(result: Result, trial: Trial) -> dict[str, Finding]:
+    if result.cause is Cause.UNREACHABLE and not (trial.planned.check.whole_cluster and not trial.context.active):
+        return {node: finding for finding in result.deciding for node in finding.nodes if finding.cause is result.cause}
+    if result.status is Status.FAILED and trial.context.active:
+        return {node: left_out(node, result) for node in result.singled_out()}
+    return {}

@@ -1,0 +1,217 @@
+"""Everything that a run needs to know, checked before any node is touched."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pytest_readiness.access.base import Access, Site
+from pytest_readiness.engine.local import guess_local
+from pytest_readiness.evidence import folder
+from pytest_readiness.hooks import hooks
+from pytest_readiness.inputs.clusters import load_build_sheet
+from pytest_readiness.inputs.document import Document, read_text
+from pytest_readiness.inputs.locator import Locator
+from pytest_readiness.model import hosts
+from pytest_readiness.model.base import BadInput, suggestion
+from pytest_readiness.model.cluster import BuildSheet, Expected, NodeSpec
+from pytest_readiness.model.run import LEVELS, Choices, ClusterSource, Level, RunRecord
+from pytest_readiness.model.units import parse_duration
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Setup:
+    record: RunRecord
+    folder: Path
+    resumed: bool
+    document: Document
+    site: Site
+    access: Access[Any]
+    selected: tuple[NodeSpec, ...]
+    idle_window: float
+
+    @property
+    def sheet(self) -> BuildSheet:
+        return self.site.sheet
+
+    @property
+    def level(self) -> Level:
+        return LEVELS[self.record.choices.level]
+
+    @property
+    def all_pairs(self) -> bool:
+        return (self.record.choices.pairs or self.sheet.file.pairs) == "all"
+
+    @property
+    def may_load(self) -> bool:
+        return self.sheet.file.active == "allow" or (self.sheet.file.active is None and self.record.choices.active)
+
+    @property
+    def replays(self) -> Path | None:
+        return Path(self.record.rejudged_from) if self.record.rejudged_from else None
+
+    @property
+    def title(self) -> str:
+        return f"{self.sheet.file.name}{' (SIMULATED)' * self.record.simulated}"
+
+    @property
+    def nodes_not_selected(self) -> str:
+        return hosts.fold(self.sheet.by_name.keys() - {node.name for node in self.selected})
+
+
+def new_run(locator: Locator, cluster: str, choices: Choices, evidence: Path | None) -> Setup:
+    record = RunRecord(
+        id=_new_id(),
+        started=datetime.now(UTC),
+        simulated=False,
+        cluster=_source(locator, cluster),
+        choices=choices,
+        limits=[],
+    )
+    return _fresh(locator, record, evidence)
+
+
+def resumed_run(locator: Locator, run: Path, cluster: str | None, choices: Choices) -> Setup:
+    record = _earlier(run, choices, "--resume")
+    if cluster and _source(locator, cluster).text != record.cluster.text:
+        raise BadInput(f"--resume: '{cluster}' is not the cluster file that {run} began with. Leave out --cluster.")
+    setup = from_record(locator, record, run, resumed=True)
+    if _limits(setup.sheet) != record.limits:
+        raise BadInput(f"--resume: the limits have changed since {run} began. Restore them, then use --rejudge.")
+    return setup
+
+
+def rejudged_run(locator: Locator, run: Path, cluster: str | None, choices: Choices, evidence: Path | None) -> Setup:
+    """Profiles are read anew. The cluster file is the run's own copy, unless another is given."""
+    earlier = _earlier(run, choices, "--rejudge", may_change="expect")
+    record = earlier.model_copy(update={"id": _new_id(), "rejudged_from": str(run)})
+    record.choices = earlier.choices.model_copy(update={"expect": earlier.choices.expect + choices.expect})
+    if cluster:
+        record.cluster = _source(locator, cluster)
+    setup = _fresh(locator, record, evidence)
+    name = Document.parse(str(run / folder.RECORD), earlier.cluster.text).data["name"]
+    if setup.sheet.file.name != name:
+        raise BadInput(f"--rejudge: {run} is a run on {name}, not on {setup.sheet.file.name}")
+    if setup.folder.is_relative_to(run):
+        raise BadInput(f"--rejudge: the new evidence folder must not lie inside {run}")
+    return setup
+
+
+def from_record(locator: Locator, record: RunRecord, evidence: Path | None, *, resumed: bool = False) -> Setup:
+    choices, path = record.choices, Path(record.cluster.path)
+    _word("--level", choices.level, list(LEVELS))
+    _word("--pairs", choices.pairs or "linear", ["linear", "all"])
+    document = Document.parse(str(path), record.cluster.text)
+    sheet = load_build_sheet(document, path.parent, locator, _expected(choices.expect))
+    site = Site(sheet, locator, path.parent, () if record.rejudged_from else choices.inject)
+    access = _access(document, site)
+    if not record.rejudged_from:
+        _check_launchers(document, site)
+    window = _option("--idle-window", parse_duration, choices.idle_window) if choices.idle_window is not None else None
+    return Setup(
+        record=record,
+        folder=evidence or locator.cwd / "evidence" / sheet.file.name / record.id,
+        resumed=resumed,
+        document=document,
+        site=site,
+        access=access,
+        selected=_selected(sheet, choices.nodes),
+        idle_window=window or sheet.file.idle_window or LEVELS[choices.level].idle_window,
+    )
+
+
+def _fresh(locator: Locator, record: RunRecord, evidence: Path | None) -> Setup:
+    setup = from_record(locator, record, evidence)
+    folder.refuse_if_used(setup.folder)
+    record.limits = _limits(setup.sheet)
+    if not record.rejudged_from:
+        record.simulated = setup.access.simulated
+    return setup
+
+
+def _new_id() -> str:
+    return f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(2)}"
+
+
+def _limits(sheet: BuildSheet) -> list[dict[str, str]]:
+    return [profile.identity for profile in sheet.profiles.values()]
+
+
+def _source(locator: Locator, cluster: str) -> ClusterSource:
+    if cluster == "local":
+        return guess_local(locator)
+    path = locator.cluster(cluster)
+    return ClusterSource(path=str(path), text=read_text(path))
+
+
+def _earlier(run: Path, choices: Choices, option: str, may_change: str = "") -> RunRecord:
+    record = folder.read_record(run)
+    for name in choices.model_fields_set - {may_change}:
+        if getattr(choices, name) != getattr(record.choices, name):
+            raise BadInput(f"{option} keeps the options of {run}; leave out --{name.replace('_', '-')}")
+    return record
+
+
+def _option(option: str, parse: Callable[[str], T], text: str) -> T:
+    try:
+        return parse(text)
+    except ValueError as error:
+        raise BadInput(f"{option}: {error}") from error
+
+
+def _word(option: str, word: str, valid: list[str]) -> None:
+    if word not in valid:
+        raise BadInput(f"{option}: '{word}' is not valid. {suggestion(word, valid)}")
+
+
+def _expected(settings: list[str]) -> Expected:
+    values = {}
+    for setting in settings:
+        key, _, value = (part.strip() for part in setting.partition("="))
+        if not value:
+            raise BadInput(f"--expect: '{setting}' must be KEY=VALUE, such as driver=580.95.05")
+        _word("--expect", key, list(Expected.model_fields))
+        values[key] = value
+    return Expected(**values)
+
+
+def _selected(sheet: BuildSheet, host_list: str | None) -> tuple[NodeSpec, ...]:
+    if host_list is None:
+        return sheet.nodes
+    names = dict.fromkeys(_option("--nodes", hosts.expand, host_list))
+    for name in names:
+        if name not in sheet.by_name:
+            raise BadInput(f"--nodes: {sheet.file.name} has no node {name}. {suggestion(name, sheet.by_name)}")
+    return tuple(node for node in sheet.nodes if node.name in names)
+
+
+def _access(document: Document, site: Site) -> Access[Any]:
+    backends: dict[str, type[Access[Any]]] = {
+        backend.via: backend for offered in reversed(hooks().readiness_access_backends()) for backend in offered
+    }
+    via = site.sheet.file.access.via
+    if via not in backends:
+        raise document.error(("access", "via"), f"there is no back end '{via}'. {suggestion(via, backends)}")
+    backend = backends[via]
+    if site.faults and not backend.simulated:
+        raise BadInput(f"--inject is for simulated clusters only, and {site.sheet.file.name} is reached via {via}")
+    keys = document.validate(backend.keys_model, at=("access",))
+    try:
+        return backend(keys, site)
+    except ValueError as error:
+        raise document.error(("access",), str(error)) from error
+
+
+def _check_launchers(document: Document, site: Site) -> None:
+    file = site.sheet.file
+    runtimes = [((), file.runtime), *((("nodes", index), group.runtime) for index, group in enumerate(file.nodes))]
+    for place, runtime in runtimes:
+        if runtime.launch and not shutil.which(program := site.locator.program(runtime.launch, site.folder)[0]):
+            problem = "is not executable" if os.path.exists(program) else "was not found"
+            raise document.error((*place, "runtime", "launch"), f"{program} {problem}")

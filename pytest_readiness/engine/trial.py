@@ -1,0 +1,132 @@
+"""One execution of one check on one target, and the result that it leaves."""
+
+import time
+import traceback
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from pytest_readiness.engine.plan import Planned
+from pytest_readiness.engine.setup import Setup
+from pytest_readiness.judgments.fleet import AWAITED
+from pytest_readiness.model.findings import Cause, Finding, Status, Unknown
+from pytest_readiness.model.results import Result, Step
+from pytest_readiness.model.topology import Target
+from pytest_readiness.targets.context import Context
+
+_OUTPUT_KEPT = 64 * 2**10
+_OWN_CODE = str(Path(__file__).parent.parent)
+
+
+@dataclass
+class Trial:
+    planned: Planned
+    context: Context
+    target: Target  # those who take part
+    absent: dict[str, Finding] = field(default_factory=dict)  # planned nodes that do not
+    runnable: bool = True
+    output: list[str] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
+    properties: list[tuple[str, str]] = field(default_factory=list)
+    labels: list[tuple[str, str]] = field(default_factory=list)
+    started: datetime = field(default_factory=lambda: datetime.now(UTC))
+    _clock: float = field(default_factory=time.monotonic)
+
+    def find(self, *findings: Finding) -> None:
+        self.context.seen.find(*findings)
+
+    def caught(self, error: BaseException, *, failed: bool) -> None:
+        """`failed` is for an assertion of the check's own. Any other exception is unknown."""
+        if isinstance(error, Unknown):
+            self.find(*error.findings)
+            return
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if not _is_machinery(f.filename)]
+        where = f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""
+        detail = str(error)[:2000]
+        if failed:
+            advice = "Compare what the node answered with what the check asserts."
+            self.find(Finding(Cause.LIMIT, f"an assertion failed{where}", detail, advice=advice))
+        else:
+            self.find(Finding(Cause.ERROR, f"{type(error).__name__}{where}", detail))
+        self.output += traceback.format_list(frames)
+
+    def results(self, setup: Setup) -> list[Result]:
+        """The planned result is last. Where nodes were absent it is about them, and the others get one of their own."""
+        seen, planned = self.context.seen, self.planned
+        findings = list(seen.findings)
+        if any(measurement.fleet_rule for measurement in seen.measurements):
+            findings.append(AWAITED)
+        own = self._result(setup, self.target, findings)
+        own.judged, own.measurements, own.notes = seen.judged, seen.measurements, list(seen.notes)
+        own.output, own.steps = "".join(self.output)[-_OUTPUT_KEPT:], self.steps
+        own.scope |= seen.scope
+        if seen.runtime:
+            own.provenance["runtime"] = seen.runtime
+        own.findings = own.findings or own.deciding
+        if own.status is Status.UNKNOWN and all(f.cause is Cause.UNREACHABLE and f.nodes for f in own.findings):
+            own.nodes = list(dict.fromkeys(node for finding in own.findings for node in finding.nodes))
+        if not self.absent:
+            return [own]
+        absentees = Target("", tuple(node for node in planned.target.nodes if node.name in self.absent))
+        about_absent = self._result(setup, absentees, self.absent.values())
+        if not self.runnable:
+            about_absent.nodes = planned.target.names  # a partner with no stand-in has no evidence either
+            return [about_absent]
+        own.id, own.test = (_renamed(name, planned.target.name, self.target.name) for name in (own.id, own.test))
+        own.notes.append(f"Ran in place of {planned.id}.")
+        about_absent.notes.append(f"The other nodes were tested in {own.id}.")
+        return [own, about_absent]
+
+    def _result(self, setup: Setup, target: Target, findings: Iterable[Finding]) -> Result:
+        result = blank_result(self.planned, setup, list(findings))
+        result.nodes, result.properties, result.labels = target.names, self.properties, self.labels
+        result.started, result.seconds = self.started, round(time.monotonic() - self._clock, 4)
+        result.raw = [*self.context.cited, *self.context.phase.cited]
+        windows = [self.context.window.of(node) for node in target.nodes]
+        fingerprint: dict[str, set[str]] = {}
+        for window in windows:
+            for key, values in window.end.fingerprint.items():
+                fingerprint.setdefault(key, set()).update(values)
+        result.provenance["fingerprint"] = {key: ", ".join(sorted(values)) for key, values in fingerprint.items()}
+        if self.context.cited and (spans := [w.seconds for w in windows if isinstance(w.seconds, float)]):
+            result.scope["idle_window_seconds"] = min(spans)
+        return result
+
+
+def blank_result(planned: Planned, setup: Setup, findings: list[Finding]) -> Result:
+    check, simulated = planned.check, setup.record.simulated
+    profiles = {node.profile.name: node.profile.identity for node in planned.target.nodes}
+    limits: dict[str, Any] = {
+        key: ", ".join(identity[key] for identity in profiles.values()) for key in ("profile", "version", "digest")
+    }
+    return Result(
+        id=planned.id,
+        check=check.name,
+        test=planned.test,
+        title=check.title,
+        section=check.section,
+        nodes=planned.target.names,
+        simulated=simulated,
+        findings=findings,
+        scope={
+            "scope": str(check.scope),
+            "load": "active" if check.active else "passive",
+            "level": setup.record.choices.level,
+        },
+        provenance={"origin": "SIMULATED" if simulated else "live", "limits": limits, "check_digest": check.digest},
+        started=setup.record.started,
+    )
+
+
+def _renamed(name: str, planned: str, actual: str) -> str:
+    function, _, parameters = name.partition("[")
+    if planned in parameters:
+        return f"{function}[{parameters.replace(planned, actual, 1)}"
+    return f"{function}[{actual}-{parameters}" if parameters else f"{function}[{actual}]"
+
+
+def _is_machinery(filename: str) -> bool:
+    own = filename.startswith(_OWN_CODE) and "/shipped/" not in filename
+    return own or "/_pytest/" in filename or "/pluggy/" in filename

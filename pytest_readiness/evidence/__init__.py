@@ -1,0 +1,1 @@
+"""The ledger, the run folder and the reports written from them."""

@@ -1,0 +1,70 @@
+"""The run folder."""
+
+import fcntl
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import IO
+
+from pydantic import ValidationError
+
+from pytest_readiness.model.base import BadInput
+from pytest_readiness.model.run import RunRecord
+
+RECORD = "run.json"
+SUMMARY = "summary.json"
+RESULTS = "results.jsonl"
+JUNIT = "junit.xml"
+ALLURE = "allure-results"
+
+
+def replace_file(path: Path, lines: Iterable[str]) -> None:
+    """A reader, or a kill, sees the old file or the new one and nothing in between."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.exists() and not path.is_file():  # such as /dev/null, which a rename would replace
+        path.write_text("".join(lines), encoding="utf-8")
+        return
+    draft = path.with_name(f".{path.name}.new")
+    with draft.open("w", encoding="utf-8") as file:
+        file.writelines(lines)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+
+
+def refuse_if_used(path: Path) -> None:
+    if path.exists() and not (path.is_dir() and not any(path.iterdir())):
+        hint = " To finish that run, use --resume." if (path / RECORD).exists() else ""
+        raise BadInput(f"the evidence folder {path} is in use: it must be new or empty.{hint}")
+
+
+def read_record(path: Path) -> RunRecord:
+    try:
+        return RunRecord.model_validate_json((path / RECORD).read_bytes())
+    except OSError as error:
+        raise BadInput(f"{path} is not a run folder: {RECORD}: {error.strerror}") from error
+    except ValidationError as invalid:
+        first = invalid.errors()[0]
+        cause = "a later release wrote it" if first["loc"] == ("schema",) else first["msg"]
+        raise BadInput(f"{path / RECORD} cannot be read: {cause}") from invalid
+
+
+def create(path: Path, record: RunRecord) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        with (path / RECORD).open("x", encoding="utf-8") as file:
+            file.write(record.model_dump_json(indent=2) + "\n")
+    except OSError as error:
+        refuse_if_used(path)
+        raise BadInput(f"the evidence folder {path} cannot be written: {error.strerror}") from error
+
+
+def hold(path: Path) -> IO[bytes]:
+    """Keeps other runs out of the folder until the file is closed or this process ends."""
+    file = (path / RECORD).open("r+b")
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError as error:
+        file.close()
+        raise BadInput(f"the evidence folder {path} is in use: that run is still going") from error
+    return file

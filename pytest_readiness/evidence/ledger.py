@@ -1,0 +1,53 @@
+"""The ledger: results as they are saved, one by one, and the verdict that follows from them."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from pytest_readiness.access.journal import append, read_lines
+from pytest_readiness.evidence.folder import RESULTS, replace_file
+from pytest_readiness.model.findings import Cause, Finding, Status
+from pytest_readiness.model.results import Result
+from pytest_readiness.model.run import Counts, Verdict
+
+NOT_RUN = Finding(Cause.NOT_RUN, "the run ended before this check")
+_RANK = {Status.PASSED: 0, Status.UNKNOWN: 1, Status.FAILED: 2}
+
+
+class Ledger:
+    """Any process of the run may add to it. A result can only get worse: a later pass clears nothing."""
+
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / RESULTS
+
+    def save(self, result: Result) -> None:
+        append(self._path, [result.model_dump_json()])
+
+    def load(self) -> dict[str, Result]:
+        results: dict[str, Result] = {}
+        for result in read_lines(self._path, Result):
+            if result.findings != [NOT_RUN]:  # left by an interrupted run, and still owed
+                results[result.id] = merged(results.get(result.id), result)
+        return results
+
+    def replace(self, results: Iterable[Result]) -> None:
+        replace_file(self._path, (result.model_dump_json() + "\n" for result in results))
+
+
+def merged(earlier: Result | None, later: Result) -> Result:
+    if earlier is None:
+        return later
+    worse, other = sorted((earlier, later), key=_rank, reverse=True)
+    findings = dict.fromkeys([*worse.findings, *(finding for finding in other.findings if not finding.fleet)])
+    return worse.model_copy(update={"findings": list(findings)})
+
+
+def _rank(result: Result) -> int:
+    return 0 if result.awaits_fleet else _RANK[result.status]
+
+
+def verdict(counts: Counts, *, finished: bool, whole: bool) -> Verdict:
+    if counts.failed:
+        return Verdict.NOT_READY
+    if counts.unknown or not counts.passed or not finished:
+        return Verdict.UNKNOWN
+    return Verdict.READY if whole else Verdict.PARTIAL

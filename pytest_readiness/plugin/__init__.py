@@ -1,0 +1,93 @@
+"""The pytest plugin's entry point. Without a cluster it only adds options and markers, and imports nothing more."""
+
+import argparse
+from collections.abc import Generator
+
+import pytest
+
+TARGET_FIXTURES = ("node", "pair", "group", "cluster")
+SCOPE_MARKERS = {
+    "single_node": "once for each node",
+    "intra_rack": "for pairs of nodes in one rack",
+    "cross_rack": "for pairs of nodes in different racks",
+    "cluster_wide": "once for the whole cluster",
+    "group_by": "for each group of nodes that share a label, as in group_by('leaf')",
+}
+SECTION_MARKERS = ("foundation", "gpu", "nvlink", "phy", "fabric", "switch", "job", "storage", "facility")
+_STARTERS = ("readiness_cluster", "readiness_resume", "readiness_rejudge")
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("readiness", "GPU cluster readiness")
+
+    def option(name: str, metavar: str | None, text: str, repeatable: bool = False) -> None:
+        kind = (
+            {"metavar": metavar, "action": "append" if repeatable else "store"} if metavar else {"action": "store_true"}
+        )
+        group.addoption(f"--{name}", dest=f"readiness_{name.replace('-', '_')}", default=None, help=text, **kind)
+
+    option("cluster", "NAME|PATH", "The cluster: fixtures/clusters/NAME.yaml, a file, or `local` for this machine.")
+    option("evidence", "DIR", "A new or empty folder for the run. Default: evidence/<cluster>/<run id>.")
+    option("nodes", "HOSTLIST", "Test only these nodes, such as gpu[001-004].")
+    option("active", None, "Allow load, unless the cluster file forbids it.")
+    option("idle-window", "60s", "How long counters are watched while the nodes are idle.")
+    option("level", "quick|standard|burn-in", "How long the idle window and the jobs are. Default: standard.")
+    option("pairs", "linear|all", "One pair per node and scope (the default), or all pairs.")
+    option("expect", "KEY=VALUE", "Override the cluster file's `expect`, as in driver=580.95.05.", repeatable=True)
+    option("plan", None, "Show what would run, and touch nothing.")
+    option("resume", "RUN_DIR", "Finish a run that was killed or interrupted.")
+    option("rejudge", "RUN_DIR", "Judge a run's raw replies again, into a new folder.")
+    option("inject", "KIND:TARGET[:AMOUNT]", "Give a simulated cluster a fault.", repeatable=True)
+
+
+def _wanted(options: argparse.Namespace) -> bool:
+    return any(getattr(options, name, None) is not None for name in _STARTERS)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    if _wanted(early_config.known_args_namespace):
+        from pytest_readiness.plugin.assertions import count_assertions
+
+        count_assertions(early_config)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_cmdline_main(config: pytest.Config) -> Generator[None, int, int]:
+    if not _wanted(config.option) or config.option.help:
+        return (yield)
+    from pytest_readiness.plugin import start
+
+    start.before_configure(config)
+    return start.exit_code(config, (yield))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config: pytest.Config) -> None:
+    for name, text in SCOPE_MARKERS.items():
+        config.addinivalue_line("markers", f"{name}: readiness: run {text}.")
+    for name in SECTION_MARKERS:
+        config.addinivalue_line("markers", f"{name}: readiness: the check belongs to the {name} section.")
+    config.addinivalue_line("markers", "active(load=''): readiness: the check puts load on its nodes.")
+    config.addinivalue_line("markers", "needs(feature): readiness: applies only to profiles with this feature.")
+    if _wanted(config.option) and not config.option.help:
+        from pytest_readiness.plugin import start
+
+        start.configure(config)
+    elif stray := [name for name, value in vars(config.option).items() if name.startswith("readiness_") and value]:
+        raise pytest.UsageError(f"--{stray[0].removeprefix('readiness_').replace('_', '-')} needs --cluster=NAME")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_finish(session: pytest.Session) -> None:
+    """Says what is missing when checks are run without a cluster. Other projects keep their own fixtures."""
+    if _wanted(session.config.option):
+        return
+    for item in session.items:
+        info = getattr(item, "_fixtureinfo", None)
+        lacking = info and any(n in info.argnames and not info.name2fixturedefs.get(n) for n in TARGET_FIXTURES)
+        if lacking and ("suites" in item.path.parts or any(item.get_closest_marker(name) for name in SCOPE_MARKERS)):
+            raise pytest.UsageError(
+                f"{item.nodeid} is a readiness check and needs a cluster. Add --cluster=NAME for "
+                "fixtures/clusters/NAME.yaml, --cluster=PATH, or --cluster=local for this machine."
+            )

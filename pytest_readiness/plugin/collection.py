@@ -1,0 +1,171 @@
+"""Turns pytest's collection into the plan, and accounts for all that it left out."""
+
+import contextlib
+import inspect
+from collections.abc import Generator, Iterator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from pytest_readiness.engine.plan import SCOPE_ORDER, Check, Coverage, Plan, Planned, check_out_of_scope, coverage
+from pytest_readiness.engine.setup import Setup
+from pytest_readiness.model.base import BadInput
+from pytest_readiness.model.findings import Cause, Finding
+from pytest_readiness.model.run import Omission
+from pytest_readiness.model.topology import Scope, Target
+from pytest_readiness.plugin.errors import as_usage_error
+from pytest_readiness.plugin.markers import OTHER_SECTION, check_marker_expression, read_check
+from pytest_readiness.plugin.suites import Suites
+
+PLANNED = pytest.StashKey[Planned]()
+
+
+class Collection:
+    def __init__(self, config: pytest.Config, setup: Setup, suites: Suites, *, is_worker: bool) -> None:
+        self.plan = Plan()
+        self.decided: list[tuple[Planned, Finding]] = []  # files that were skipped or would not import
+        self._config = config
+        self._setup = setup
+        self._suites = suites
+        self._is_worker = is_worker
+        self._checks: dict[str, tuple[Check, str | None, Coverage]] = {}
+        self._possible: dict[str, str] = {}  # the check of every result id that the suites could give
+        self._files_read: set[str] = set()
+        self._file_names: dict[Path, str] = {}
+        self._errors: dict[str, None] = {}
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self) -> None:
+        with as_usage_error():
+            check_marker_expression(self._config)
+
+    @pytest.hookimpl(tryfirst=True)  # so that the target comes first in a test's id
+    def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
+        if entry := self._check_of(metafunc.definition):
+            _, fixture, covered = entry
+            if fixture and covered.targets:
+                metafunc.parametrize(fixture, covered.targets, indirect=True, ids=[t.name for t in covered.targets])
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_pycollect_makeitem(
+        self, collector: pytest.Collector, name: str, obj: object
+    ) -> Generator[None, Any, Any]:
+        made = yield
+        self._files_read.add(self._file_name(collector.path))
+        nodes = made if isinstance(made, list) else [made] if made else []
+        looks_like_a_check = (
+            name.startswith("test") if inspect.isfunction(obj) else inspect.isclass(obj) and name.startswith("Test")
+        )
+        if looks_like_a_check and not nodes and getattr(obj, "__test__", True):  # hidden, as by `python_functions`
+            hidden = f"{self._name(collector)}::{name}"
+            self._possible[hidden] = hidden
+        return [node for node in nodes if not isinstance(node, pytest.Item) or self._planned(node)] if nodes else made
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        report = yield
+        if not report.passed:
+            name = self._name(collector)
+            self._files_read.add(name)
+            if report.skipped:
+                finding = Finding(Cause.SKIPPED, f"{name} was skipped", str(report.longrepr[2]))  # type: ignore[index]
+            else:
+                finding = Finding(Cause.ERROR, f"{name} could not be collected", report.longreprtext[-1000:])
+            check = Check(name, OTHER_SECTION, Scope("cluster_wide"))
+            self.decided.append((Planned(name, collector.nodeid, check, self._whole_selection, ()), finding))
+        return report
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        record = self._setup.record
+        left_out_before = set(record.not_selected) if self._setup.resumed or record.rejudged_from else set()
+        by_id = {planned.id: item for item in session.items if (planned := self._planned(item))}
+        items = [item for id, item in by_id.items() if id not in left_out_before]
+        items.sort(key=lambda item: _turn(item.stash[PLANNED].check))
+        # The controller owns all load, after the workers have judged the passive checks.
+        session.items = [item for item in items if not (self._is_worker and item.stash[PLANNED].check.active)]
+        self.decided = list({planned.id: (planned, finding) for planned, finding in self.decided}.values())
+        self.plan.items = [planned for planned, _ in self.decided] + [item.stash[PLANNED] for item in items]
+        if self._is_worker:
+            return
+        errors = list(self._errors)
+        self._read_the_rest(session)
+        chosen = {planned.id for planned in self.plan.items}
+        self.plan.deselected = {id: check for id, check in self._possible.items() if id not in chosen}
+        for check, _, covered in self._checks.values():
+            self.plan.not_applicable += covered.not_applicable
+            if covered.outside_selection:
+                omission = Omission(check=check.name, reason="outside --nodes", count=covered.outside_selection)
+                self.plan.outside_selection.append(omission)
+        with as_usage_error():
+            if errors:
+                raise BadInput("\n".join(errors))
+            if not self.decided:  # a file that was not read may hold the check that is named
+                check_out_of_scope(self._setup, (check for check, _, _ in self._checks.values()))
+
+    def _read_the_rest(self, session: pytest.Session) -> None:
+        """Paths, --ignore and --lf never collect what they leave out, and a verdict must not overlook it."""
+        for file in self._suites.files():
+            if (name := self._file_name(file)) not in self._files_read:
+                self._possible[name] = name
+                with contextlib.suppress(Exception, pytest.skip.Exception, pytest.fail.Exception):
+                    for item in _items_of(pytest.Module.from_parent(session, path=file)):
+                        self._planned(item)
+                    del self._possible[name]
+
+    def _check_of(self, function: pytest.Function) -> tuple[Check, str | None, Coverage] | None:
+        name = f"{self._name(function.parent)}::{function.originalname}"
+        if name not in self._checks:
+            try:
+                check, fixture = read_check(name, function, function.fixturenames)
+                self._checks[name] = check, fixture, coverage(check, self._setup)
+            except BadInput as error:
+                self._errors[f"{function.path}:{(function.location[1] or 0) + 1}: {function.originalname}: {error}"] = (
+                    None
+                )
+                self._possible[name] = name
+        return self._checks.get(name)
+
+    def _planned(self, item: pytest.Item) -> Planned | None:
+        """None for a check with no target here, and for what is no test function."""
+        if PLANNED in item.stash:
+            return item.stash[PLANNED]
+        if not isinstance(item, pytest.Function) or not (entry := self._check_of(item)):
+            return None
+        check, fixture, covered = entry
+        if not covered.targets:
+            return None
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        target = parameters.get(fixture) if fixture else covered.targets[0]
+        if not isinstance(target, Target):
+            return None
+        planned = item.stash[PLANNED] = Planned(self._name(item), item.nodeid, check, target, covered.pool)
+        self._possible[planned.id] = check.name
+        return planned
+
+    @property
+    def _whole_selection(self) -> Target:
+        return Target("cluster", self._setup.selected)
+
+    def _file_name(self, path: Path) -> str:
+        if path not in self._file_names:
+            self._file_names[path] = self._suites.name_of(path)
+        return self._file_names[path]
+
+    def _name(self, node: Any) -> str:
+        """As pytest's node id, but from `suites/` instead of the rootdir."""
+        inside = [part.name for part in node.listchain() if isinstance(part, pytest.Class | pytest.Item)]
+        return "::".join([self._file_name(node.path), *inside])
+
+
+def _turn(check: Check) -> tuple[bool, int]:
+    """Passive first, then load from the smallest scope up, so that a bad node is known before it spoils a group."""
+    return check.active, SCOPE_ORDER.index(check.scope.kind) if check.active else 0
+
+
+def _items_of(collector: pytest.Collector) -> Iterator[pytest.Item]:
+    for node in collector.collect():
+        yield from _items_of(node) if isinstance(node, pytest.Collector) else [node]

@@ -1,0 +1,169 @@
+"""Runs the items, and makes what pytest reports of each agree with the ledger."""
+
+from collections import defaultdict
+from collections.abc import Generator
+from typing import Any
+
+import pytest
+
+from pytest_readiness.engine.run import Run
+from pytest_readiness.engine.trial import Trial
+from pytest_readiness.evidence.report import explanation
+from pytest_readiness.model.findings import Cause, Finding, Status
+from pytest_readiness.plugin import bodies
+from pytest_readiness.plugin.attribution import RUNNING, output_by_trial, running
+from pytest_readiness.plugin.collection import PLANNED
+from pytest_readiness.plugin.fixtures import TRIAL
+
+_OWN_SETUP = pytest.StashKey[str | None]()
+_SHOWN: dict[str, tuple[str, str, Any]] = {
+    "passed": ("passed", ".", "PASSED"),
+    "measured": ("passed", ".", "MEASURED"),  # within its limit; the fleet is compared at the end
+    "failed": ("failed", "F", "FAILED"),
+    "unknown": ("unknown", "?", ("UNKNOWN", {"yellow": True})),
+}
+
+
+class _Decided(Exception):
+    """Ends the set-up of an item whose result is in the ledger already."""
+
+
+class Execution:
+    def __init__(self, config: pytest.Config, run: Run, *, threaded: bool) -> None:
+        self.warnings: dict[str, None] = {}
+        self._run = run
+        self._threaded = threaded
+        self._setup_only = config.getoption("setuponly")
+        self._siblings: dict[str, list[pytest.Function]] = defaultdict(list)
+        self._asks_nodes: set[str] = set()
+        self._reviewed = ""
+        self._unsaved: Trial | None = None
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        for item in session.items:
+            if isinstance(item, pytest.Function):
+                self._siblings[item.stash[PLANNED].check.name].append(item)
+
+    def pytest_assertion_pass(self) -> None:
+        if trial := RUNNING.get():
+            trial.context.seen.judged += 1
+
+    def pytest_runtest_setup(self, item: pytest.Function) -> None:
+        """Comes after the skip marks, and before the fixtures."""
+        planned = item.stash[PLANNED]
+        if planned.id not in self._run.results and (finding := bodies.marked_away(item)):
+            self._run.record(planned, finding)
+        if planned.id in self._run.results:  # by a sibling's turn, before a rerun, or before the run was resumed
+            raise _Decided
+        trial = item.stash[TRIAL] = self._run.trial(planned)
+        why = item.stash[_OWN_SETUP] = bodies.needs_own_setup(item)
+        if why and not self._setup_only:
+            if planned.check.active and self._reviewed != planned.check.name:
+                self._reviewed = planned.check.name
+                self._run.review_fitness()
+                self.warnings[f"{planned.check.name} ran one target at a time, since {why}."] = None
+            self._unsaved = trial
+            self._run.admit(trial)
+            if not trial.runnable:
+                raise _Decided
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:
+        item, planned = pyfuncitem, pyfuncitem.stash[PLANNED]
+        if planned.id in self._run.results:
+            return True
+        if item.stash[_OWN_SETUP]:
+            return None
+        with output_by_trial():
+            if planned.check.active or (self._threaded and planned.check.name in self._asks_nodes):
+                self._run_with_siblings(item)
+            elif self._run.execute(planned, lambda trial: bodies.call(item, trial, item.funcargs)):
+                self._asks_nodes.add(planned.check.name)
+        return True
+
+    def _run_with_siblings(self, first: pytest.Function) -> None:
+        """They all end within this item's call, for as long as which pytest explains and reports assertions."""
+        items = {}
+        for item in self._siblings[first.stash[PLANNED].check.name]:
+            planned = item.stash[PLANNED]
+            owed = planned.id not in self._run.results
+            if owed and bodies.shared_setup(item) == bodies.shared_setup(first) and not bodies.marked_away(item):
+                items[planned] = item
+        self._run.execute_together(list(items), lambda trial: bodies.call(items[trial.planned], trial, first.funcargs))
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
+        if self._unsaved is None:
+            return (yield)
+        with running(self._unsaved):
+            return (yield)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Function, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        if call.excinfo and isinstance(call.excinfo.value, _Decided):
+            call.excinfo = None
+        error = call.excinfo.value if call.excinfo else None
+        report = yield
+        planned = item.stash[PLANNED]
+        trial = item.stash.get(TRIAL, None)
+        if error or not report.passed or hasattr(report, "wasxfail"):
+            trial = item.stash[TRIAL] = trial or self._run.trial(planned)
+            _record_trouble(trial, report, error)
+        if RUNNING.get():  # the report of a subtest
+            return report
+        if trial:
+            self._save(item, trial, report)
+        if report.when == "call" or not report.passed:
+            self._mirror(report, planned.id)
+        if report.when == "teardown" and trial:
+            del item.stash[TRIAL]
+        return report
+
+    def _save(self, item: pytest.Function, trial: Trial, report: pytest.TestReport) -> None:
+        """Saves a body that pytest itself called, and whatever went wrong around any body."""
+        if trial is self._unsaved:
+            if report.when == "setup" and report.passed and trial.runnable:
+                return
+            self._unsaved = None
+            trial.output[:0] = report.capstdout, report.capstderr
+            bodies.describe(item, trial)
+            self._run.conclude(trial)
+            if trial.context.phase.cited and not trial.context.active:
+                why = item.stash[_OWN_SETUP]
+                self.warnings[f"{trial.planned.check.name} ran one target at a time, since {why}."] = None
+        elif trial.context.seen.findings:
+            saved = self._run.results.get(trial.planned.id)
+            if saved is None or not set(saved.findings).issuperset(trial.context.seen.findings):
+                self._run.conclude(trial)
+
+    def abandon(self) -> None:
+        if self._unsaved:
+            self._run.abandon(self._unsaved)
+
+    def _mirror(self, report: pytest.TestReport, id: str) -> None:
+        result = self._run.results[id]
+        shown = "measured" if result.awaits_fleet else result.status.value
+        good = result.awaits_fleet or result.status is Status.PASSED
+        # Unknown is `failed` to other plugins, since they would show a skip as fine.
+        report.outcome, report.longrepr = ("passed", None) if good else ("failed", explanation(result))
+        vars(report).pop("wasxfail", None)
+        vars(report)["readiness_status"] = shown
+        report.user_properties = [(str(name), str(value)) for name, value in report.user_properties]
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_report_teststatus(self, report: pytest.TestReport | pytest.CollectReport) -> tuple[str, str, Any] | None:
+        return None if report.outcome == "rerun" else _SHOWN.get(getattr(report, "readiness_status", ""))  # type: ignore[comparison-overlap]
+
+
+def _record_trouble(trial: Trial, report: pytest.TestReport, error: BaseException | None) -> None:
+    if hasattr(report, "wasxfail"):
+        trial.find(bodies.skipped("marked xfail", report.wasxfail))
+    elif error:
+        bodies.record_exception(trial, error, in_body=report.when == "call")
+    elif report.skipped:
+        trial.find(bodies.skipped("skipped", report.longreprtext))
+    else:
+        trial.find(Finding(Cause.ERROR, "another plugin failed the check", report.longreprtext[-1000:]))

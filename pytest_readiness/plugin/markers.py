@@ -1,0 +1,85 @@
+"""What a test function's markers and fixtures say about it as a check."""
+
+import inspect
+import re
+from collections.abc import Collection
+
+import pytest
+
+from pytest_readiness.engine.plan import Check
+from pytest_readiness.model.base import BadInput, digest, suggestion
+from pytest_readiness.model.limits import FEATURES
+from pytest_readiness.model.topology import Scope
+from pytest_readiness.plugin import SCOPE_MARKERS, SECTION_MARKERS
+
+OTHER_SECTION = "site"
+FIXTURES_OF_SCOPE = {
+    "single_node": ("node",),
+    "intra_rack": ("pair",),
+    "cross_rack": ("pair",),
+    "group_by": ("group",),
+    "cluster_wide": ("group", "cluster"),
+}
+
+
+def registered(config: pytest.Config) -> set[str]:
+    return {re.split(r"[:(]", line)[0].strip() for line in config.getini("markers")}
+
+
+def check_marker_expression(config: pytest.Config) -> None:
+    """`-m "not activ"` would select the load that it was meant to leave out."""
+    known = registered(config)
+    for word in re.findall(r"[\w:+.\[\]\\/-]+", re.sub(r"(?<=\w)\([^()]*=[^()]*\)", "", config.getoption("markexpr"))):
+        if word not in known and word not in ("and", "or", "not"):
+            raise BadInput(f"-m: there is no marker '{word}'. {suggestion(word, known)}")
+
+
+def read_check(name: str, function: pytest.Function, fixtures: Collection[str]) -> tuple[Check, str | None]:
+    """The check, and the fixture that its targets parametrize."""
+    marks = list(function.iter_markers())
+    known = registered(function.config)
+    for mark in marks:
+        if mark.name not in known:
+            hint = suggestion(mark.name, known)
+            raise BadInput(f"there is no marker '{mark.name}'. {hint} Register your own under `markers` in pytest.ini.")
+    needs = tuple(str(feature) for mark in marks if mark.name == "needs" for feature in mark.args)
+    for feature in needs:
+        if feature not in FEATURES:
+            raise BadInput(f"needs: there is no feature '{feature}'. {suggestion(feature, FEATURES)}")
+    scope, fixture = _scope(function, fixtures)
+    active = function.get_closest_marker("active")
+    check = Check(
+        name=name,
+        section=next((mark.name for mark in marks if mark.name in SECTION_MARKERS), OTHER_SECTION),
+        scope=scope,
+        title=(inspect.getdoc(function.obj) or "").partition("\n")[0],
+        active=active is not None,
+        load=str(active.kwargs.get("load", "")) if active else "",
+        needs=needs,
+        digest=digest(inspect.getsource(function.obj)),
+        whole_cluster=fixture is None,
+    )
+    return check, fixture
+
+
+def _scope(function: pytest.Function, fixtures: Collection[str]) -> tuple[Scope, str | None]:
+    taken = [name for name in ("node", "pair", "group") if name in fixtures]
+    if len(taken) > 1:
+        raise BadInput(f"a check has one target, but this one takes `{taken[0]}` and `{taken[1]}`")
+    fixture = taken[0] if taken else None
+    # A function's own scope outranks its module's.
+    placed = [(owner, mark) for owner, mark in function.iter_markers_with_node() if mark.name in SCOPE_MARKERS]
+    marks = [mark for owner, mark in placed if owner is placed[0][0]]
+    if len(marks) > 1:
+        raise BadInput(f"a check has one scope, but this one is marked {marks[0].name} and {marks[1].name}")
+    if not marks and fixture in ("pair", "group"):
+        fitting = " or ".join(scope for scope, names in FIXTURES_OF_SCOPE.items() if fixture in names)
+        raise BadInput(f"`{fixture}` needs a scope: mark the check {fitting}")
+    if not marks:
+        return Scope("single_node" if fixture else "cluster_wide"), fixture
+    mark = marks[0]
+    if (fixture or "cluster") not in FIXTURES_OF_SCOPE[mark.name]:
+        raise BadInput(f"a {mark.name} check takes `{'` or `'.join(FIXTURES_OF_SCOPE[mark.name])}`")
+    if mark.name == "group_by" and (len(mark.args) != 1 or not isinstance(mark.args[0], str) or not mark.args[0]):
+        raise BadInput('group_by takes one label, as in group_by("leaf")')
+    return Scope(mark.name, mark.args[0] if mark.name == "group_by" else ""), fixture  # type: ignore[arg-type]

@@ -1,0 +1,248 @@
+"""The session's life: opening the run, sharing it with xdist's workers, and ending with the ledger's verdict."""
+
+import contextlib
+import shutil
+import signal
+import threading
+from collections.abc import Generator
+from dataclasses import dataclass
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+import allure_commons
+import pytest
+
+from pytest_readiness.engine.conclusion import conclude, write_opening
+from pytest_readiness.engine.preview import preview
+from pytest_readiness.engine.run import Run
+from pytest_readiness.engine.setup import Setup
+from pytest_readiness.evidence import terminal
+from pytest_readiness.evidence.allure import write_allure, write_unfinished_allure
+from pytest_readiness.evidence.junit import write_junit, write_unfinished_junit
+from pytest_readiness.evidence.report import Report
+from pytest_readiness.model.base import BadInput
+from pytest_readiness.model.findings import Cause, Finding
+from pytest_readiness.plugin import fixtures
+from pytest_readiness.plugin.attribution import AllureListener
+from pytest_readiness.plugin.collection import PLANNED, Collection
+from pytest_readiness.plugin.display import Display
+from pytest_readiness.plugin.errors import as_usage_error
+from pytest_readiness.plugin.execution import Execution
+
+EXIT_CODE = pytest.StashKey[int]()
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+@dataclass(frozen=True)
+class ExtraReports:
+    """`--junitxml` and `--alluredir`. Their own writers would show an interrupted or rerun check as passed."""
+
+    junit: Path | None
+    allure: Path | None
+    clean: bool
+
+    @classmethod
+    def take_over(cls, config: pytest.Config) -> "ExtraReports":
+        def taken(option: str) -> Path | None:
+            path = getattr(config.option, option, None)
+            setattr(config.option, option, None)
+            return (config.invocation_params.dir / Path(path).expanduser()).resolve() if path else None
+
+        return cls(taken("xmlpath"), taken("allure_report_dir"), getattr(config.option, "clean_alluredir", False))
+
+    def write_unfinished(self) -> None:
+        try:
+            if self.junit:
+                write_unfinished_junit(self.junit)
+            if self.allure:
+                if self.clean:
+                    shutil.rmtree(self.allure, ignore_errors=True)
+                write_unfinished_allure(self.allure)
+        except OSError as error:
+            raise BadInput(f"--junitxml or --alluredir cannot be written: {error}") from error
+
+    def write(self, report: Report) -> None:
+        if self.junit:
+            write_junit(report, self.junit)
+        if self.allure:
+            write_allure(report, self.allure)
+
+
+class _Process:
+    """What the controller and the workers share."""
+
+    def __init__(self, config: pytest.Config, setup: Setup, collection: Collection, *, threaded: bool) -> None:
+        self._config = config
+        self._setup = setup
+        self._collection = collection
+        self._display = Display(config)
+        self._interrupted = False
+        with as_usage_error():
+            self._run = Run(setup, self._display.progress)
+        self._execution = Execution(config, self._run, threaded=threaded)
+        config.pluginmanager.register(self._execution, "readiness-execution")
+        config.pluginmanager.register(fixtures, "readiness-fixtures")
+        listener = AllureListener(setup.folder)
+        allure_commons.plugin_manager.register(listener)
+        config.add_cleanup(lambda: allure_commons.plugin_manager.unregister(listener))
+        config.add_cleanup(self._run.close)
+
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        # pytest and xdist also stop for -x by raising a kind of KeyboardInterrupt.
+        self._interrupted |= excinfo.type is KeyboardInterrupt or isinstance(excinfo.value, pytest.exit.Exception)
+        self._execution.abandon()
+
+
+class Worker(_Process):
+    """Judges passive checks from the controller's snapshots, and saves them in the shared ledger."""
+
+    def __init__(self, config: pytest.Config, setup: Setup, collection: Collection) -> None:
+        super().__init__(config, setup, collection, threaded=False)
+        if setup.resumed:
+            self._run.reload()
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self) -> Generator[None, None, None]:
+        self._run.stop()
+        return (yield)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtestloop(self) -> Generator[None, object, object]:
+        try:
+            return (yield)
+        except (KeyboardInterrupt, pytest.exit.Exception) as error:
+            self._config.workeroutput["readiness_interrupted"] = True  # type: ignore[attr-defined]
+            raise KeyboardInterrupt from error  # xdist cannot cope with a worker that ends early with status 0
+
+
+class Controller(_Process):
+    def __init__(self, config: pytest.Config, setup: Setup, collection: Collection, extra: ExtraReports) -> None:
+        super().__init__(config, setup, collection, threaded=True)
+        self._extra = extra
+        self._opened = False
+        self._finishing = False
+        self._report: Report | None = None
+        if threading.current_thread() is threading.main_thread():
+            handlers = contextlib.ExitStack()
+            config.add_cleanup(handlers.close)
+            for number in _SIGNALS:
+                if (usual := signal.getsignal(number)) is not signal.SIG_IGN or number is not signal.SIGHUP:  # nohup
+                    signal.signal(number, self._on_signal)
+                    handlers.callback(signal.signal, number, usual)
+
+    def _on_signal(self, number: int, frame: FrameType | None) -> None:
+        if not self._finishing:  # the reports are worth the few seconds that they take
+            raise KeyboardInterrupt(signal.Signals(number).name)
+
+    @property
+    def _distributed(self) -> bool:
+        return self._config.pluginmanager.has_plugin("dsession")
+
+    def pytest_report_header(self) -> str:
+        setup = self._setup
+        profiles = ", ".join(setup.sheet.profiles) + " (a guess)" * setup.record.cluster.guessed
+        return f"readiness: {setup.title}, {len(setup.selected)} nodes, {profiles}, level {setup.record.choices.level}"
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        setup = self._setup
+        record = setup.record.model_dump_json()
+        node.workerinput["readiness"] = {"record": record, "folder": str(setup.folder), "resumed": setup.resumed}
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        self._interrupted |= getattr(node, "workeroutput", {}).get("readiness_interrupted", False)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_handlecrashitem(self, crashitem: str, report: pytest.TestReport) -> None:
+        vars(report)["readiness_status"] = "unknown"
+        for planned in self._collection.plan.items:
+            if planned.test == crashitem and not self._interrupted:
+                self._run.record(planned, Finding(Cause.ERROR, "the worker that ran the check crashed"))
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection(self, session: pytest.Session) -> Generator[None, object, object]:
+        if self._distributed:  # xdist's controller collects nothing, but this one needs the plan and runs the load
+            session.perform_collect()
+        return (yield)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        option, plan = self._config.option, self._collection.plan
+        if session.testsfailed and not option.continue_on_collection_errors:
+            raise session.Interrupted(f"{session.testsfailed} errors during collection")
+        if option.readiness_plan:
+            self._display.lines(preview(self._setup, plan, every_target=option.verbose > 0))
+            session.items = []
+        elif not option.collectonly and plan.items:
+            self._open()
+        outcome = yield
+        if self._distributed and self._opened:
+            self._run_load(session)
+        return outcome
+
+    def _open(self) -> None:
+        run, plan = self._run, self._collection.plan
+        with as_usage_error():
+            run.open(plan)
+        self._opened = True
+        write_opening(run, plan)
+        self._config.option.no_summary = True  # pytest's list of failures takes quadratic time
+        for planned, finding in self._collection.decided:
+            run.record(planned, finding)
+        if not self._config.option.setuponly:
+            run.observe(plan)
+
+    def _run_load(self, session: pytest.Session) -> None:
+        self._run.reload()
+        session.testscollected = len(session.items)
+        items = [item for item in session.items if item.stash[PLANNED].check.active]
+        for item, following in zip(items, [*items[1:], None], strict=False):
+            if session.shouldfail or session.shouldstop:
+                break
+            self._config.hook.pytest_runtest_protocol(item=item, nextitem=following)
+
+    def pytest_runtest_logstart(self) -> None:
+        self._display.count_every_item()
+
+    @pytest.hookimpl(trylast=True, specname="pytest_sessionfinish")
+    def pytest_sessionfinish_reports(self, exitstatus: int) -> None:
+        """After xdist has ended its workers, and before pytest prints its last line."""
+        self._finishing = True
+        if not self._opened:
+            return
+        broke_off = self._interrupted or exitstatus in (pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR)
+        self._report = conclude(
+            self._run, self._collection.plan, interrupted=broke_off, notes=list(self._execution.warnings)
+        )
+        self._extra.write(self._report)
+        self._display.findings(self._report)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
+        with contextlib.suppress(pytest.exit.Exception):
+            yield
+        plan = self._collection.plan
+        if self._report:
+            self._display.lines(terminal.conclusion(self._report))
+        elif session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:
+            self._display.lines(
+                terminal.omitted(plan.not_applicable, plan.not_selected(), self._setup.nodes_not_selected)
+            )
+            self._display.lines(
+                [terminal.Line(f"no verdict on {self._setup.title}: nothing applicable was selected", "yellow")]
+            )
+        session.exitstatus = self._config.stash[EXIT_CODE] = self._exit_code(session.exitstatus)
+
+    def _exit_code(self, pytests: int) -> int:
+        if pytests in (pytest.ExitCode.USAGE_ERROR, pytest.ExitCode.INTERNAL_ERROR):
+            return pytests
+        if self._interrupted:
+            return pytest.ExitCode.INTERRUPTED
+        if self._report:
+            # Another plugin may fail a run that passed, but none may pass one that did not.
+            return self._report.summary.verdict.exit_code or (
+                0 if pytests == pytest.ExitCode.NO_TESTS_COLLECTED else pytests
+            )
+        return pytests or (pytest.ExitCode.INTERRUPTED if self._opened else 0)

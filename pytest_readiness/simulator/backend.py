@@ -1,0 +1,121 @@
+"""`via: simulated`: answers the agent's requests on a virtual clock. No command ever runs."""
+
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from pytest_readiness.access.base import Access, Calls, Site, Stopped
+from pytest_readiness.hooks import hookimpl
+from pytest_readiness.inputs.document import Document, read_text
+from pytest_readiness.model.base import BadInput, InputModel, Text, suggestion
+from pytest_readiness.model.cluster import AccessKeys, HostList
+from pytest_readiness.model.protocol import Command, Files, Nvml, Reply, Request
+from pytest_readiness.simulator.faults import Faults
+from pytest_readiness.simulator.machine import Machine
+from pytest_readiness.simulator.tools import dcgmi, nccl_tests, nvml, system
+
+_UNREACHABLE = Reply(outcome="unreachable", error="the simulated node is down")
+_NOT_MODELLED = Reply(
+    outcome="error", error="the simulator does not model this command; a scenario can declare its reply"
+)
+
+
+class DeclaredReply(InputModel):
+    command: Text
+    nodes: HostList = ()
+    stdout: str = ""
+    stderr: str = ""
+    returncode: int = 0
+
+
+class Scenario(InputModel):
+    faults: tuple[Text, ...] = ()
+    replies: tuple[DeclaredReply, ...] = ()
+
+
+class SimulatorKeys(AccessKeys):
+    seed: int = 1
+    noise: Annotated[float, Field(ge=0, le=0.2)] = 0.01  # the standard deviation of a job's bandwidth, as a share
+    scenario: Text | None = None
+
+
+class Simulator(Access[SimulatorKeys]):
+    via = "simulated"
+    keys_model = SimulatorKeys
+    simulated = True
+
+    def __init__(self, keys: SimulatorKeys, site: Site) -> None:
+        super().__init__(keys, site)
+        file, faults = site.sheet.file, Faults(site.sheet)
+        self._declared = self._scenario(site, faults).replies if keys.scenario else ()
+        for text in site.faults:
+            try:
+                faults.add(text)
+            except ValueError as error:
+                raise BadInput(f"--inject: {error}") from error
+        self._machines: dict[str, Machine] = {}
+        self._domains: dict[str | None, list[Machine]] = defaultdict(list)
+        for group in file.nodes:
+            installed = file.expect.model_copy(update=group.expect.model_dump(exclude_none=True))
+            for name in group.names:
+                machine = self._machines[name] = Machine(site.sheet.by_name[name], installed, faults, keys.seed)
+                self._domains[machine.spec.labels.get("nvlink_domain")].append(machine)
+        self._now = 0.0
+        self._asked: Counter[tuple[str, str]] = Counter()
+
+    def _scenario(self, site: Site, faults: Faults) -> Scenario:
+        try:
+            path = site.locator.scenario(str(self.keys.scenario), site.folder)
+        except BadInput as error:
+            raise ValueError(error) from error
+        document = Document.parse(str(path), read_text(path))
+        scenario = document.validate(Scenario)
+        for index, text in enumerate(scenario.faults):
+            try:
+                faults.add(text)
+            except ValueError as error:
+                raise document.error(("faults", index), str(error)) from error
+        for index, reply in enumerate(scenario.replies):
+            for node in set(reply.nodes) - site.sheet.by_name.keys():
+                raise document.error(
+                    ("replies", index, "nodes"), f"no node {node}. {suggestion(node, site.sheet.by_name)}"
+                )
+        return scenario
+
+    def wait(self, seconds: float) -> None:
+        self._now += seconds
+
+    def ask(self, calls: Calls) -> Iterator[tuple[str, list[Reply]]]:
+        for node, requests in calls.items():
+            if self.stopping.is_set():
+                raise Stopped
+            yield node, [self._answer(self._machines[node], request) for request in requests]
+
+    def _answer(self, machine: Machine, request: Request) -> Reply:
+        if machine.has("unreachable"):
+            return _UNREACHABLE
+        if isinstance(request, Files):
+            return system.files(machine, request, self._now)
+        if isinstance(request, Nvml):
+            return nvml.readings(machine, request, self._now)
+        return self._command(machine, request)
+
+    def _command(self, machine: Machine, request: Command) -> Reply:
+        line = request.argv[2] if request.argv[:2] == ("sh", "-c") else shlex.join(request.argv)
+        for declared in reversed(self._declared):
+            if declared.command == line and (not declared.nodes or machine.name in declared.nodes):
+                return Reply(returncode=declared.returncode, stdout=declared.stdout, stderr=declared.stderr)
+        if request.load:
+            self._asked[machine.name, request.name] += 1
+            noise = machine.random(request.name, self._asked[machine.name, request.name])
+            return nccl_tests.job(machine, request, self._machines, noise, self.keys.noise)
+        domain = self._domains[machine.spec.labels.get("nvlink_domain")]
+        return dcgmi.answer(machine, line) or system.answer(machine, line, self._now, domain) or _NOT_MODELLED
+
+
+@hookimpl
+def readiness_access_backends() -> list[type[Access[Any]]]:
+    return [Simulator]

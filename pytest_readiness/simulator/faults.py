@@ -1,0 +1,106 @@
+"""The faults that the simulator knows, as `KIND:TARGET[:AMOUNT]`."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from pytest_readiness.model import hosts
+from pytest_readiness.model.base import suggestion
+from pytest_readiness.model.cluster import BuildSheet
+
+_SHARE = r"0?\.\d*[1-9]\d*", "a share between 0 and 1, such as 0.2"
+_VERSION = r"\w+(\.\w+)+", "a version, such as 570.86.15"
+
+
+@dataclass(frozen=True)
+class Kind:
+    target: str = "nodes"
+    amount: tuple[str, str] | None = None  # its pattern, and what to tell the user
+    default: str | None = None
+    needs: str = ""
+
+
+KINDS = {
+    "unreachable": Kind(),
+    "busy": Kind(),
+    "no-driver": Kind(),
+    "gpu-missing": Kind(),
+    "gpu-model": Kind(),
+    "driver": Kind(amount=_VERSION),
+    "vbios": Kind(amount=_VERSION, default="96.00.30.00.01"),
+    "hot-gpu": Kind(amount=(r"\d+", "degrees C above the others"), default="40"),
+    "idle-power": Kind(),
+    "stuck-gpu": Kind(),
+    "ecc-errors": Kind(),
+    "remap-pending": Kind(),
+    "recovery-pending": Kind(),
+    "pcie-narrow": Kind(),
+    "pcie-replays": Kind(),
+    "power-brake": Kind(),
+    "xid": Kind(amount=(r"\d+(\.\d+)?", "a code, such as 79 or 149.4")),
+    "sxid": Kind(amount=(r"\d+", "a code, such as 20034"), default="20034"),
+    "log-wrapped": Kind(),
+    "dcgm-down": Kind(),
+    "dcgm-incident": Kind(),
+    "nvlink-down": Kind(needs="nvlink"),
+    "nvlink-slow": Kind(needs="nvlink"),
+    "nvlink-errors": Kind(needs="nvlink"),
+    "fabric-manager-down": Kind(needs="fabric_manager"),
+    "fabric-manager-version": Kind(amount=_VERSION, default="570.86.15", needs="fabric_manager"),
+    "fabric-unhealthy": Kind(needs="fabric_state"),
+    "imex-mismatch": Kind(needs="multi_node_nvlink"),
+    "clique": Kind(needs="multi_node_nvlink"),
+    "socket-fallback": Kind(needs="rdma"),
+    "wrong-data": Kind(),
+    "hung-job": Kind(),
+    "slow-node": Kind(amount=_SHARE, default="0.2"),
+    "slow-pair": Kind("pair", _SHARE, "0.5"),
+    "slow-uplink": Kind("leaf", _SHARE, "0.5"),
+    "slow-at-scale": Kind("size", _SHARE, "0.5"),
+}
+
+
+class Faults:
+    """For each target, the amounts of each of its kinds of fault. A pair's target is `a+b`, in sorted order."""
+
+    def __init__(self, sheet: BuildSheet) -> None:
+        self._sheet = sheet
+        self._amounts: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+
+    def add(self, text: str) -> None:
+        name, target, amount = [*text.split(":", 2), "", ""][:3]
+        if name not in KINDS:
+            raise ValueError(f"there is no fault '{name}'. {suggestion(name, KINDS)}")
+        kind = KINDS[name]
+        amount = amount or kind.default or ""
+        if not re.fullmatch(kind.amount[0] if kind.amount else "", amount):
+            raise ValueError(f"'{text}': {name} takes {kind.amount[1] if kind.amount else 'no amount'}")
+        for one in self._targets(kind, target):
+            self._amounts[name][one].append(amount)
+
+    def amounts(self, kind: str, target: str) -> list[str]:
+        return self.all(kind).get(target, [])
+
+    def all(self, kind: str) -> dict[str, list[str]]:
+        return self._amounts.get(kind, {})
+
+    def _targets(self, kind: Kind, target: str) -> Iterable[str]:
+        if kind.target == "size":
+            if not target.isdecimal():
+                raise ValueError(f"'{target}' must be the number of nodes from which a job is slow")
+            return [target]
+        if kind.target == "leaf":
+            leaves = {node.labels["leaf"] for node in self._sheet.nodes if "leaf" in node.labels}
+            if target not in leaves:
+                raise ValueError(f"there is no leaf '{target}'. {suggestion(target, leaves)}")
+            return [target]
+        names = hosts.expand(target.replace("+", ","))
+        for name in names:
+            if name not in self._sheet.by_name:
+                raise ValueError(f"there is no node '{name}'. {suggestion(name, self._sheet.by_name)}")
+            if kind.needs and not self._sheet.by_name[name].profile.hardware.has(kind.needs):
+                raise ValueError(f"{name} has no {kind.needs} to be faulty")
+        if kind.target == "pair" and len(set(names)) != 2:
+            raise ValueError(f"'{target}' must be two nodes, as in gpu003+gpu020")
+        return ["+".join(sorted(names))] if kind.target == "pair" else names

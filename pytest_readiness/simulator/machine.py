@@ -1,0 +1,101 @@
+"""A simulated node's true state. It follows the build sheet and its faults, and never the limits."""
+
+import random
+import uuid
+from dataclasses import dataclass
+from functools import cached_property
+
+from pytest_readiness.model.cluster import Expected, NodeSpec
+from pytest_readiness.model.limits import Hardware
+from pytest_readiness.simulator.faults import Faults
+
+FAULTY_LINK = 7
+
+
+@dataclass(frozen=True)
+class Silicon:
+    """Typical figures of a GPU family, from public captures and benchmarks."""
+
+    idle_watts: float
+    link_mb_per_s: int
+    all_reduce: float  # GB/s of bus bandwidth inside a node
+    alltoall: float
+    vbios: str
+    all_reduce_in_domain: float = 0  # over multi-node NVLink
+
+
+_FAMILIES = {
+    "A100": Silicon(55, 25000, 235, 224, "92.00.45.00.03"),
+    "H100": Silicon(69, 26562, 480, 345, "96.00.99.00.01"),
+    "H200": Silicon(77, 26562, 480, 345, "96.00.A5.00.03"),
+    "GB200": Silicon(165, 53125, 680, 570, "97.00.B9.00.69", 880),
+    "B200": Silicon(145, 53125, 730, 620, "97.00.88.00.0F"),
+}
+_PCIE_CARD = Silicon(66, 0, 16, 9, "95.02.66.00.15")
+
+
+@dataclass
+class Machine:
+    spec: NodeSpec
+    installed: Expected  # what the cluster file expects; `--expect` changes the judgment, not the node
+    faults: Faults
+    seed: int
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+    @property
+    def hardware(self) -> Hardware:
+        return self.spec.profile.hardware
+
+    @cached_property
+    def silicon(self) -> Silicon:
+        return next((one for family, one in _FAMILIES.items() if family in self.hardware.gpu_models[0]), _PCIE_CARD)
+
+    def has(self, fault: str) -> bool:
+        return bool(self.amounts(fault))
+
+    def amounts(self, fault: str) -> list[str]:
+        return self.faults.amounts(fault, self.name)
+
+    def amount(self, fault: str, healthy: str) -> str:
+        return (self.amounts(fault) or [healthy])[-1]
+
+    def random(self, *about: object) -> random.Random:
+        return random.Random(f"{self.seed} {self.name} {about}")
+
+    @property
+    def driver(self) -> str:
+        return self.amount("driver", self.installed.driver or "580.95.05")
+
+    @cached_property
+    def booted(self) -> float:
+        """Seconds before the run began."""
+        return self.random("boot").uniform(3600, 30 * 86400)
+
+    @property
+    def faulty_gpu(self) -> int:
+        """The GPU that a fault of this node is on."""
+        return min(3, self.hardware.gpus - 1)
+
+    @property
+    def lost_gpu(self) -> int | None:
+        return self.faulty_gpu if "79" in self.amounts("xid") else None
+
+    @property
+    def enumerated(self) -> int:
+        return self.hardware.gpus - self.has("gpu-missing")
+
+    @property
+    def working_gpus(self) -> list[int]:
+        return [] if self.has("no-driver") else [gpu for gpu in range(self.enumerated) if gpu != self.lost_gpu]
+
+    def link_is_up(self, gpu: int, link: int) -> bool:
+        return not (self.has("nvlink-down") and gpu == self.faulty_gpu and link == FAULTY_LINK % self.hardware.nvlinks)
+
+    def pci(self, gpu: int) -> str:
+        return f"0000:{0x18 + gpu * 0x11 & 0xFF:02x}:00"
+
+    def uuid(self, *about: object) -> str:
+        return str(uuid.uuid5(uuid.NAMESPACE_OID, f"{self.seed} {self.name} {about}"))

@@ -1,0 +1,81 @@
+"""`dcgmi`."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from pytest_readiness.model.protocol import Reply
+from pytest_readiness.simulator.machine import Machine
+
+_SYSTEMS = ("PCIe", "NVLINK", "Memory", "SM", "InfoROM", "Thermal", "Power", "Driver", "NvSwitch NF", "NvSwitch F")
+_NO_HOST_ENGINE = (
+    "Error: unable to establish a connection to the specified host: localhost\n"
+    "Error: Unable to connect to host engine. Host engine connection invalid/disconnected.\n"
+)
+
+
+def answer(machine: Machine, line: str) -> Reply | None:
+    writer = _WRITERS.get(line)
+    if writer is None:
+        return None
+    if machine.has("dcgm-down") or machine.has("no-driver"):
+        return Reply(returncode=235, stdout=_NO_HOST_ENGINE)
+    return Reply(returncode=0, stdout=writer(machine))
+
+
+def _discovery(machine: Machine) -> str:
+    gpus, rule = machine.working_gpus, f"+{'-' * 8}+{'-' * 70}+"
+    lines = [f"{len(gpus)} GPU{'s' * (len(gpus) != 1)} found.", rule, f"| GPU ID | {'Device Information':69}|", rule]
+    for gpu in gpus:
+        lines += [
+            f"| {gpu:<7}| {'Name: ' + machine.hardware.gpu_models[0]:69}|",
+            f"|        | {'PCI Bus ID: 0000' + machine.pci(gpu).upper() + '.0':69}|",
+            f"|        | {'Device UUID: GPU-' + machine.uuid(gpu):69}|",
+            rule,
+        ]
+    return "\n".join([*lines, "0 NvSwitches found.", "+-----------+", "| Switch ID |", "+-----------+", ""])
+
+
+def _dmon(machine: Machine) -> str:
+    rows = "".join(f"GPU {gpu:<6}31\n" for gpu in reversed(machine.working_gpus))
+    return "#Entity   TMPTR\nID         C\n" + rows * 3
+
+
+def _health(machine: Machine) -> str:
+    body: dict[str, Any] = {"Overall Health": {"value": "Healthy"}}
+    if machine.has("dcgm-incident"):
+        message = [
+            f"A corrupt InfoROM has been detected in GPU {machine.faulty_gpu}. Flash",
+            "the InfoROM to clear this corruption.",
+        ]
+        errors = {"Errors": {"children": {"InfoROM system": {"overflow": message, "value": "Warning"}}}}
+        gpu = {str(machine.faulty_gpu): {"children": errors, "value": "Warning"}}
+        body = {"GPU": {"children": gpu}, "Overall Health": {"value": "Warning"}}
+    return _styled({"body": body, "header": ["Health Monitor Report"]})
+
+
+def _watches(machine: Machine) -> str:
+    return "Health monitor systems report\n" + _styled({"body": {system: {"value": "On"} for system in _SYSTEMS}})
+
+
+def _styled(tree: dict[str, Any]) -> str:
+    return json.dumps(tree, indent="\t", separators=(",", " : ")) + "\n"
+
+
+def _link_status(machine: Machine) -> str:
+    lines = ["+----------------------+", "|  NvLink Link Status  |", "+----------------------+", "GPUs:"]
+    for gpu in machine.working_gpus:
+        states = ["U" if machine.link_is_up(gpu, link) else "D" for link in range(machine.hardware.nvlinks)]
+        lines += [f"    gpuId {gpu}:", "        " + " ".join(states + ["_"] * (18 - len(states)))]
+    return "\n".join(
+        [*lines, "NvSwitches:", "    No NvSwitches found.", "", "Key: Up=U, Down=D, Disabled=X, Not Supported=_", ""]
+    )
+
+
+_WRITERS: dict[str, Callable[[Machine], str]] = {
+    "dcgmi discovery -l": _discovery,
+    "dcgmi dmon -e 150 -c 3 -d 500": _dmon,
+    "dcgmi health -c -j": _health,
+    "dcgmi health -f -j": _watches,
+    "dcgmi nvlink --link-status": _link_status,
+}

@@ -1,0 +1,103 @@
+"""nccl-tests, started directly or by mpirun."""
+
+import itertools
+import random
+from collections.abc import Iterator, Mapping, Sequence
+
+from pytest_readiness.model.protocol import Command, Reply
+from pytest_readiness.simulator.fabric import bus_bandwidth, crosses_network
+from pytest_readiness.simulator.machine import Machine
+
+_SUFFIXES = {"K": 2**10, "M": 2**20, "G": 2**30}
+_HALF_SPEED_SIZE = 24 * 2**20  # below it, latency outweighs bandwidth
+_START_UP = 15
+_NETWORKS = {"infiniband": "IB", "roce": "IB", "efa": "Libfabric", "ethernet": "Socket"}
+
+
+def job(head: Machine, request: Command, machines: Mapping[str, Machine], noise: random.Random, sigma: float) -> Reply:
+    argv = request.argv
+    listed = [host for flag, hosts in itertools.pairwise(argv) if flag == "-H" for host in hosts.split(",")]
+    members = [machines[host.partition(":")[0]] for host in listed] or [head]
+    binary = max(index for index, word in enumerate(argv) if word.endswith("_perf"))
+    test = argv[binary].rpartition("/")[2]
+    options = dict(zip(argv[binary + 1 :: 2], argv[binary + 2 :: 2], strict=False))
+    for member in members:
+        if member.has("unreachable"):
+            return Reply(returncode=255, stderr=f"ssh: connect to host {member.name} port 22: No route to host\n")
+        if len(member.working_gpus) < member.hardware.gpus:
+            return Reply(
+                returncode=2, stdout=f"{member.name}: Test CUDA failure common.cu:1030 'invalid device ordinal'\n"
+            )
+    lines = list(_opening(test, options, members))
+    if "NCCL_DEBUG=INFO" in argv:
+        lines += _debug(members)
+    if any(member.has("hung-job") for member in members):
+        error = f"still running after {request.timeout:g} s"
+        return Reply(outcome="timeout", error=error, stdout="\n".join(lines) + "\n", seconds=request.timeout)
+    wrong = 3 * any(member.has("wrong-data") for member in members)
+    peak = bus_bandwidth(test.removesuffix("_perf"), members) * noise.gauss(1, sigma)
+    table, seconds = _table(test, options, len(members) * head.hardware.gpus, peak, wrong, noise)
+    return Reply(returncode=7 if wrong else 0, stdout="\n".join([*lines, *table, ""]), seconds=round(seconds, 1))
+
+
+def _size(text: str) -> int:
+    return int(text.rstrip("KMG")) * _SUFFIXES.get(text[-1], 1)
+
+
+def _opening(test: str, options: Mapping[str, str], members: Sequence[Machine]) -> Iterator[str]:
+    yield "# nccl-tests version 2.17.6 nccl-headers=22807 nccl-library=22807 (SIMULATED)"
+    yield f"# Collective test starting: {test}"
+    yield (
+        f"# nThread 1 nGpus {options['-g']} minBytes {_size(options['-b'])} maxBytes {_size(options['-e'])} "
+        f"step: {options['-f']}(factor) warmup iters: 1 iters: {options['-n']} agg iters: 1 "
+        f"validation: {options['-c']} graph: 0\n#\n# Using devices"
+    )
+    ranks = [(member, gpu) for member in members for gpu in member.working_gpus]
+    for rank, (member, gpu) in enumerate(ranks):
+        device = f"device {gpu:2} [{member.pci(gpu)}] {member.hardware.gpu_models[0]}"
+        yield f"#  Rank {rank:2} Group  0 Pid {52000 + gpu:6} on {member.name:>10} {device}"
+
+
+def _debug(members: Sequence[Machine]) -> Iterator[str]:
+    gpus = members[0].hardware.gpus
+    for index, member in enumerate(members):
+        prefix = f"{member.name}:52000:52000 [0] NCCL INFO"
+        network = "Socket" if member.has("socket-fallback") else _NETWORKS[member.hardware.network]
+        yield f"{prefix} NCCL version 2.28.7+cuda13.0"
+        if network == "Socket":
+            yield f"{prefix} NET/IB : No device found."
+        yield f"{prefix} Using network {network}"
+        edge = f"Channel 00/0 : {index * gpus + gpus - 1}[{gpus - 1}] -> {(index + 1) % len(members) * gpus}[0]"
+        if crosses_network(members):
+            yield f"{prefix} {edge} [send] via NET/{network}/0{'/GDRDMA' * (network != 'Socket')}"
+        else:
+            yield f"{prefix} {edge} via P2P/{'MNNVL' if len(members) > 1 else 'CUMEM'}"
+
+
+def _table(
+    test: str, options: Mapping[str, str], ranks: int, peak: float, wrong: int, noise: random.Random
+) -> tuple[list[str], float]:
+    half = f"{'time':>9}{'algbw':>8}{'busbw':>8}{'#wrong':>8}"
+    units = f"{'(us)':>9}{'(GB/s)':>8}{'(GB/s)':>8}{'':8}"
+    lines = [
+        f"#\n#{'out-of-place':>74}{'in-place':>31}",
+        f"#{'size':>11}{'count':>14}{'type':>10}{'redop':>8}{'root':>8}{half}{half}",
+        f"#{'(B)':>11}{'(elements)':>14}{'':26}{units}{units}",
+    ]
+    bus_over_algorithm = max(ranks - 1, 1) / ranks * (2 if test == "all_reduce_perf" else 1)
+    size, seconds, bandwidths = _size(options["-b"]), float(_START_UP), []
+    while size <= _size(options["-e"]):
+        row = f"{size:12}{size // 4:14}{'float':>10}{'sum' if 'reduce' in test else 'none':>8}{-1:8}"
+        for checked in (True, test != "alltoall_perf"):
+            busbw = peak * size / (size + _HALF_SPEED_SIZE) * noise.gauss(1, 0.001)
+            algbw = busbw / bus_over_algorithm
+            row += f" {size / algbw / 1000:8.0f}{algbw:8.2f}{busbw:8.2f}{wrong if checked else 'N/A':>8}"
+            seconds += int(options["-n"]) * size / algbw / 1e9
+            bandwidths.append(busbw)
+        lines.append(row)
+        size *= int(options["-f"])
+    lines.append(f"# Out of bounds values : {wrong} {'FAILED' if wrong else 'OK'}")
+    lines.append(
+        f"# Avg bus bandwidth    : {sum(bandwidths) / len(bandwidths):g} \n#\n# Collective test concluded: {test}"
+    )
+    return lines, seconds

@@ -1,0 +1,84 @@
+"""NVML's values, as the agent passes them on."""
+
+import hashlib
+from typing import Any
+
+from pytest_readiness.model.protocol import Nvml, Reply
+from pytest_readiness.simulator.machine import FAULTY_LINK, Machine
+
+_NOT_SUPPORTED = {"error": "NOT_SUPPORTED"}
+_BEFORE_NVLINK_5 = ("nvlink_crc", "nvlink_replay", "nvlink_recovery")
+_NVLINK_5 = ("nvlink_symbol", "nvlink_receive", "nvlink_integrity", "nvlink_recovery_events")
+_IDLE, _POWER_BRAKE = 0x01, 0x88
+
+
+def readings(machine: Machine, request: Nvml, now: float) -> Reply:
+    if machine.has("no-driver"):
+        return Reply(data={"error": "DRIVER_NOT_LOADED"})
+    gpus: list[dict[str, Any]] = []
+    for gpu in range(machine.enumerated):
+        if gpu == machine.lost_gpu:
+            gpus.append({"error": "GPU_IS_LOST"})
+            continue
+        values = _gpu(machine, gpu, now) | _links(machine, gpu, request.links, now)
+        gpus.append({name: values[name] for name in request.readings})
+    return Reply(data={"driver": machine.driver, "gpus": gpus})
+
+
+def _gpu(machine: Machine, gpu: int, now: float) -> dict[str, Any]:
+    def has(fault: str) -> bool:
+        return gpu == machine.faulty_gpu and machine.has(fault)
+
+    busy, noise, hardware = machine.has("busy"), machine.random(gpu, now), machine.hardware
+    watts = machine.silicon.idle_watts * noise.gauss(1, 0.03) * (8 if busy else 3 if has("idle-power") else 1)
+    heat = 35 if busy else int(machine.amount("hot-gpu", "0")) if has("hot-gpu") else 0
+    return {
+        "name": "NVIDIA A10" if has("gpu-model") else hardware.gpu_models[0],
+        "uuid": f"GPU-{machine.uuid(gpu)}",
+        "pci": f"0000{machine.pci(gpu).upper()}.0",
+        "vbios": machine.amount("vbios", machine.installed.vbios or machine.silicon.vbios),
+        "temperature": round(noise.gauss(31, 1.5)) + heat,
+        "power_mw": round(watts * 1000),
+        "utilization": 100 if busy or has("stuck-gpu") else 0,
+        "memory_used": 60 * 2**30 if busy else 2**20,
+        "processes": [41000 + gpu] if busy else [],
+        "ecc_mode": 1,
+        "ecc_corrected": 0,
+        "ecc_uncorrected": 2 if has("ecc-errors") else 0,
+        "ecc_sram_lifetime": 0,
+        "remapped_rows": [0, 1, 1, 0] if has("remap-pending") else [0, 0, 0, 0],
+        "recovery_action": 1 if has("recovery-pending") else 0,
+        "pcie_width": hardware.pcie_width // (2 if has("pcie-narrow") else 1),
+        "pcie_replays": 100 + 9 * gpu + (int(5 * now) if has("pcie-replays") else 0),
+        "clock_reasons": _POWER_BRAKE if has("power-brake") else 0 if busy else _IDLE,
+        "fabric": _fabric(machine, unhealthy=has("fabric-unhealthy")),
+    }
+
+
+def _fabric(machine: Machine, unhealthy: bool) -> dict[str, Any]:
+    spans_nodes = machine.hardware.has("multi_node_nvlink")
+    domain = machine.spec.labels.get("nvlink_domain", "")
+    return {
+        "state": 0 if not machine.hardware.has("fabric_state") else 2 if machine.has("fabric-manager-down") else 3,
+        "status": "SUCCESS",
+        "clique": (7 if machine.has("clique") else 32766) if spans_nodes else 0,
+        "cluster_uuid": hashlib.sha256(domain.encode()).hexdigest()[:32] if spans_nodes else "0" * 32,
+        "health_mask": 0x9A if unhealthy else 0xAA if spans_nodes else 0,
+        "health_summary": 2 if unhealthy else 1 if spans_nodes else 0,
+    }
+
+
+def _links(machine: Machine, gpu: int, count: int, now: float) -> dict[str, Any]:
+    values: dict[str, list[Any]] = {
+        "nvlink_state": [int(machine.link_is_up(gpu, link)) for link in range(count)],
+        "nvlink_speed": [machine.silicon.link_mb_per_s] * count,
+    }
+    counted = _NVLINK_5 if machine.hardware.nvlink_generation >= 5 else _BEFORE_NVLINK_5
+    for counter in (*_BEFORE_NVLINK_5, *_NVLINK_5):
+        values[counter] = [0 if counter in counted else _NOT_SUPPORTED] * count
+    if gpu == machine.faulty_gpu and count:
+        if machine.has("nvlink-slow"):
+            values["nvlink_speed"][FAULTY_LINK % count] //= 2
+        if machine.has("nvlink-errors"):
+            values[counted[0]][FAULTY_LINK % count] = 1200 + int(3 * now + 0.999)
+    return values
