@@ -1,0 +1,240 @@
+"""From an inquiry's cases to suspects that a technician can act on."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+
+from pytest_readiness.diagnose.cases import SURE, Case
+from pytest_readiness.diagnose.causes import Cause
+from pytest_readiness.diagnose.history import History, Seen
+from pytest_readiness.diagnose.inquiry import Inquiry
+from pytest_readiness.diagnose.jobs import Layout, Purpose, members
+from pytest_readiness.model import hosts
+from pytest_readiness.model.suspects import (
+    SMALL_ALLTOALL,
+    Candidate,
+    Diagnosis,
+    JobRecord,
+    Kind,
+    PairCoverage,
+    Suspect,
+)
+
+_JOBS_LISTED = 20
+_CANDIDATES_LISTED = 10
+_WORTH_LISTING = 0.005
+_KINDS: dict[str, Kind] = {"node": "node", "nic": "nic", "pair": "pair", "uplink": "uplink", "switch": "switch"}
+_NEXT_STEPS = {
+    "node": "Keep work off {0}. Check its GPUs, PCIe links and NICs, then run again with a good partner in --nodes.",
+    "nic": "Reseat or replace the cable and the transceivers of {0} (node/rail), then the NIC and its switch port.",
+    "pair": "Trace the route between {0} (ibtracert, traceroute) and check each link on it. Both nodes work with others.",
+    "uplink": "Check the state, speed and error counters of the links from {0} to the spines.",
+    "switch": "Check the logs, temperature and port counters of {0}. If it is clean, look for what its nodes share.",
+    "size": "Replace no part. Check routing, congestion control, oversubscription and NCCL's settings at that size.",
+    "crowd": "Replace no part. Check the spines, oversubscription, routing and congestion control between the leaves.",
+}
+
+
+def conclude(inquiry: Inquiry) -> Diagnosis:
+    history, layout = inquiry.history, inquiry.history.layout
+    cases = [case for case in inquiry.cases if not case.noise]
+    notes = [
+        f"{_fold(case.seed.job.nodes, layout)} lagged behind like jobs, within the limit, and then did not again."
+        for case in inquiry.cases
+        if case.noise
+    ]
+    if inquiry.rails_ignored:
+        notes.append("Rails could not be tested: jobs on some rails beat their line rate, so the launcher used all.")
+    reruns = [seen for seen in history.seen if seen.job.purpose is Purpose.RERUN]
+    unknown = [seen for seen in history.seen if seen.grade == "unknown" and seen.round]
+    return Diagnosis(
+        nodes=_fold(range(len(layout.names)), layout),
+        suspects=suspects(inquiry),
+        rounds=inquiry.rounds,
+        jobs=inquiry.jobs,
+        node_minutes=round(inquiry.node_minutes, 1),
+        failed_jobs=history.failed.bit_count(),
+        ended="" if inquiry.finished else inquiry.ended or "it did not run to its end",
+        untested=_untested(inquiry, cases),
+        reruns=[record_of(seen, layout) for seen in reruns],
+        no_evidence=[record_of(seen, layout) for seen in unknown[:_JOBS_LISTED]],
+        pairs=_pair_coverage(history),
+        notes=notes,
+    )
+
+
+def suspects(inquiry: Inquiry, *, with_jobs: bool = True) -> list[Suspect]:
+    history, layout = inquiry.history, inquiry.history.layout
+    found = []
+    for node, seen in inquiry.blamed.items():
+        name = layout.names[node]
+        jobs = [record_of(seen, layout)] if with_jobs else []
+        step = _NEXT_STEPS["node"].format(name)
+        found.append(Suspect(kind="node", names=[name], reason=seen.outcome.detail, next_step=step, jobs_for=jobs))
+    for case in inquiry.cases:
+        if not case.noise:
+            found.append(suspect := _suspect(case, history, inquiry.finished))
+            if with_jobs:
+                explained = (history.seen[index] for index in members(case.leader.covers | case.jobs))
+                suspect.results = [seen.outcome.source for seen in explained if seen.job.purpose is Purpose.CHECK]
+                suspect.jobs_for = _records(case.jobs, history)
+                suspect.jobs_against = _records(_against(case, suspect, history), history)
+    return found
+
+
+def record_of(seen: Seen, layout: Layout) -> JobRecord:
+    job, outcome = seen.job, seen.outcome
+    return JobRecord(
+        round=seen.round,
+        purpose=job.purpose,
+        collective=job.collective,
+        nodes=_fold(job.nodes, layout),
+        rails=list(job.rails) if job.rails else None,
+        outcome=seen.grade,
+        busbw=outcome.busbw,
+        limit=seen.limit,
+        peers=seen.peers and round(seen.peers, 2),
+        detail=outcome.detail,
+        source=outcome.source,
+    )
+
+
+def _suspect(case: Case, history: History, finished: bool) -> Suspect:
+    leader, layout = case.leader, history.layout
+    if case.solved or (finished and leader.kind in ("size", "crowd") and case.sure):
+        names = _names(leader, case, layout)
+        return Suspect(
+            kind=_KINDS.get(leader.kind, "group"),
+            names=names,
+            reason=_reason(case, history),
+            next_step=_NEXT_STEPS[leader.kind].format(" and ".join(names)),
+            state="confirmed",
+            confidence=_rounded(leader.share),
+            size=leader.start if leader.kind == "size" else None,
+            concurrency=leader.start if leader.kind == "crowd" else None,
+        )
+    likely = [cause for cause in case.causes if cause.share >= _WORTH_LISTING][:_CANDIDATES_LISTED]
+    candidates = [candidate for cause in likely for candidate in _candidates(cause, case, layout)]
+    share = sum(cause.share for cause in likely)
+    if finished and case.reproduced and share >= SURE and all(cause.kind == "uplink" for cause in likely):
+        names = sorted(cause.leaf for cause in likely)
+        return Suspect(
+            kind="uplink",
+            names=names,
+            reason=f"{_tally(case)} between these leaves, and jobs inside them passed. No job can load the uplinks "
+            "of one without the other's, so it is either",
+            next_step=_NEXT_STEPS["uplink"].format(" and from ".join(names)),
+            state="inseparable",
+            confidence=_rounded(share),
+            candidates=candidates,
+        )
+    names = [layout.names[node] for node in sorted(case.seed.job.nodes)]
+    suspect = Suspect(kind="group", names=names, reason=_tally(case), candidates=candidates[:_CANDIDATES_LISTED])
+    if case.cold:
+        suspect.state = "unexplained"
+        suspect.reason += f", then none in {case.quiet} steps, and no part explains it. That clears nobody"
+        suspect.next_step = "Read the failed job's log and the port counters, and run these nodes at --level=burn-in."
+    elif finished:
+        suspect.state = "inseparable"
+        suspect.reason += ", and no job on the nodes at hand can tell the candidates apart"
+        suspect.next_step = "Run again with good nodes in --nodes, from the same leaf and from another."
+    else:
+        suspect.state = "open"
+        suspect.reason += ", and isolation ended before it could tell why"
+        suspect.next_step = "Run `readiness diagnose` with these nodes and some good ones, or raise `isolation:`."
+    return suspect
+
+
+def _reason(case: Case, history: History) -> str:
+    leader, tally = case.leader, _tally(case)
+    passes = leader.against.bit_count()
+    sometimes = f"; {passes} passed, so it comes and goes" if passes else ""
+    if leader.kind == "node":
+        hint = history.layout.hints.get(leader.node)
+        return f"{tally} with it, also beside a known good partner{sometimes}" + (f". Also: {hint}" if hint else "")
+    if leader.kind == "nic":
+        return f"{tally} on rail {leader.rail} of this node, and it passed on other rails"
+    if leader.kind == "pair":
+        return f"{tally} with data between these two, and each passed with other partners"
+    if leader.kind == "uplink":
+        return f"{tally} between this leaf and others, and jobs inside it passed{sometimes}"
+    if leader.kind == "switch":
+        return f"{tally} through this leaf, both inside it and to others{sometimes}"
+    if leader.kind == "size":
+        jobs = f"{leader.collective} jobs" if leader.collective else "jobs"
+        below = f", and {leader.above} passed" if leader.above > 1 else ""
+        return f"{jobs} fail from {leader.start} nodes up, whichever they are{below}: {tally}"
+    below = f", and passed with {history.most_passed_at_once}" if history.most_passed_at_once else ""
+    return f"jobs between leaves fail with {leader.start} or more at once{below}: {tally}"
+
+
+def _tally(case: Case) -> str:
+    count = len(case.seen)
+    lags = sorted(1 - s.outcome.busbw / s.peers for s in case.seen if s.peers and s.outcome.busbw is not None)
+    lag = f" ({lags[len(lags) // 2]:.0%} behind like jobs)" if lags else ""
+    return f"{count} job{'s' * (count > 1)} {'failed' if case.failed else 'lagged'}{lag}"
+
+
+def _names(cause: Cause, case: Case, layout: Layout) -> list[str]:
+    if cause.kind == "nic":
+        return [f"{layout.names[cause.node]}/{cause.rail}"]
+    if cause.leaf:
+        return [cause.leaf]
+    nodes = cause.nodes or {node for seen in case.seen for node in seen.job.nodes}
+    return [layout.names[node] for node in sorted(nodes)]
+
+
+def _candidates(cause: Cause, case: Case, layout: Layout) -> list[Candidate]:
+    if cause.kind == "pair" and cause.pairs <= _CANDIDATES_LISTED:
+        pairs = [(one, other) for one, partners in cause.links.items() for other in members(partners) if one < other]
+        each = _rounded(cause.share / len(pairs))
+        return [Candidate(kind="pair", names=[layout.names[n] for n in pair], confidence=each) for pair in pairs]
+    kind = _KINDS.get(cause.kind, "group")
+    return [Candidate(kind=kind, names=_names(cause, case, layout), confidence=_rounded(cause.share))]
+
+
+def _against(case: Case, suspect: Suspect, history: History) -> int:
+    """The jobs that loaded the suspect and passed. For a group, those that ran on its nodes."""
+    if suspect.kind != "group":
+        return case.leader.against
+    jobs = 0
+    for node in case.seed.job.nodes:
+        jobs |= history.with_node[node]
+    return jobs & history.passed
+
+
+def _records(jobs: int, history: History) -> list[JobRecord]:
+    return [record_of(history.seen[index], history.layout) for index in list(members(jobs))[-_JOBS_LISTED:]]
+
+
+def _untested(inquiry: Inquiry, cases: list[Case]) -> dict[str, str]:
+    history, spoilt = inquiry.history, 0
+    for case in cases:
+        spoilt |= case.leader.covers
+    by_reason = defaultdict(list)
+    for node in sorted({node for group in inquiry.groups for node in group.nodes} | inquiry.barred.keys()):
+        jobs = history.with_node[node]
+        if node in inquiry.barred and node not in inquiry.blamed:
+            by_reason[inquiry.barred[node]].append(node)
+        elif not (history.proven(node) or jobs & spoilt or node in inquiry.blamed):
+            details = [history.seen[index].outcome.detail for index in members(jobs)]
+            by_reason[next(filter(None, reversed(details)), "no job passed on every rail")].append(node)
+    return {reason: _fold(nodes, history.layout) for reason, nodes in by_reason.items()}
+
+
+def _pair_coverage(history: History) -> PairCoverage:
+    count = len(history.layout.names)
+    stalling, slow = (
+        sum(history.cleared_links(node, reach).bit_count() for node in range(count)) // 2
+        for reach in (count, SMALL_ALLTOALL)
+    )
+    return PairCoverage(total=math.comb(count, 2), stalling=stalling, slow=slow)
+
+
+def _fold(nodes: Iterable[int], layout: Layout) -> str:
+    return hosts.fold(layout.names[node] for node in nodes)
+
+
+def _rounded(share: float) -> float:
+    """Down, so that it never reads as certain."""
+    return min(math.floor(share * 10_000), 9_999) / 10_000
