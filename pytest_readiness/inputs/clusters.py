@@ -57,6 +57,9 @@ def _profile(name: str, at: Place, file: ClusterFile, document: Document, folder
     profile = overlay(shipped, file, document, shipped.name, shipped.version)
     if not profile.hardware.gpu_models:
         raise document.error(at, f"profile '{name}' names no `gpu_models` under `hardware`")
+    devices, rails = profile.hardware.rail_devices, profile.hardware.rails
+    if devices and not len(devices) == len(set(devices)) == rails:
+        raise document.error(at, f"`rail_devices` must name {rails} different devices for '{name}', one for each rail")
     return profile
 
 

@@ -34,6 +34,7 @@ class HardwareKeys(InputModel):
     multi_node_nvlink: bool = False
     network: Annotated[str, one_of(*NETWORKS)] = "ethernet"
     rails: PositiveInt = 1
+    rail_devices: tuple[Text, ...] = ()  # the RDMA device of each rail, in order; isolation needs it to name a NIC
     rail_gbit_per_s: PositiveFloat = 100
 
 
