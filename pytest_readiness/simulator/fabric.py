@@ -1,10 +1,15 @@
-"""What bus bandwidth a collective reaches on simulated nodes, before noise."""
+"""Whether a collective ends on simulated nodes, and what bus bandwidth it reaches before noise."""
 
 import math
-from collections.abc import Sequence
+import random
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
+from pytest_readiness.simulator.faults import Faults
 from pytest_readiness.simulator.machine import Machine
 
+HALF_SPEED_SIZE = 24 * 2**20  # below it, latency outweighs bandwidth
+START_UP = 15.0  # seconds
+_DEGRADING = ("nvlink-down", "nvlink-slow", "power-brake")
 _RING_EFFICIENCY = 0.975
 _ALLTOALL_EFFICIENCY = 0.86
 _TCP_EFFICIENCY = 0.5
@@ -12,38 +17,61 @@ _SOCKET_FALLBACK = 9.0  # GB/s over the management network
 _LOSS_PER_DOUBLING = 0.004
 
 
-def bus_bandwidth(collective: str, machines: Sequence[Machine]) -> float:
-    """`machines` are in rank order. A ring loads only the paths between neighbours; all-to-all loads every pair."""
+def bus_bandwidth(
+    collective: str, machines: Sequence[Machine], rails: Sequence[int] | None, luck: random.Random
+) -> float:
+    """`machines` are in rank order. A ring loads only the paths between neighbours; all-to-all loads every pair.
+
+    The slowest part sets the pace. `rails` is None for all of them.
+    """
     faults = machines[0].faults
-    factors = [_node_factor(machine) for machine in machines]
-    for size, amounts in faults.all("slow-at-scale").items():
-        factors += [_remaining(amounts)] * (len(machines) >= int(size))
-    if len(machines) > 1:
-        position = {machine.name: index for index, machine in enumerate(machines)}
-        for pair, amounts in faults.all("slow-pair").items():
-            ends = [position[name] for name in pair.split("+") if name in position]
-            if len(ends) == 2 and (collective == "alltoall" or abs(ends[0] - ends[1]) in (1, len(machines) - 1)):
-                factors.append(_remaining(amounts))
-        leaves = {machine.spec.labels.get("leaf", "") for machine in machines}
-        if len(leaves) > 1 and crosses_network(machines):
-            factors += [_remaining(faults.amounts("slow-uplink", leaf)) for leaf in leaves]
-    healthy = _healthy(collective, machines)
-    if crosses_network(machines) and any(machine.has("socket-fallback") for machine in machines):
-        healthy = min(healthy, _SOCKET_FALLBACK)
+    position = {machine.name: index for index, machine in enumerate(machines)}
+    factors = [1.0, *_node_factors(faults, position, luck), *_pair_factors(collective, faults, position)]
+    factors += [
+        _remaining(losses) for size, losses in faults.all("slow-at-scale").items() if len(machines) >= int(size)
+    ]
+    healthy = _healthy(collective, machines, rails)
+    if crosses_network(machines):
+        factors += [_remaining(losses) for losses in _on_rails(faults, "slow-nic", position, rails).values()]
+        factors += _leaf_factors(faults, machines)
+        if any(name in position for name in faults.all("socket-fallback")):
+            healthy = min(healthy, _SOCKET_FALLBACK)
     return healthy * min(factors)
 
 
+def breaks(machines: Sequence[Machine], rails: Sequence[int] | None, luck: random.Random) -> bool:
+    """Whether the job ends in an error."""
+    faults, names = machines[0].faults, {machine.name for machine in machines}
+    return (
+        any(name in names for name in faults.all("failing-node"))
+        or any(luck.random() > _remaining(shares) for name, shares in faults.all("flaky-node").items() if name in names)
+        or (bool(_on_rails(faults, "failing-nic", names, rails)) and crosses_network(machines))
+    )
+
+
+def job_seconds(collective: str, ranks: int, busbw: float, sizes: Sequence[int], iterations: int) -> float:
+    """Each size runs in place and out of place."""
+    moved = 2 * iterations * (sum(sizes) + len(sizes) * HALF_SPEED_SIZE) * bus_over_algorithm(collective, ranks)
+    return START_UP + moved / busbw / 1e9
+
+
+def bus_over_algorithm(collective: str, ranks: int) -> float:
+    return max(ranks - 1, 1) / ranks * (2 if collective == "all_reduce" else 1)
+
+
 def crosses_network(machines: Sequence[Machine]) -> bool:
-    domains = {machine.spec.labels.get("nvlink_domain") for machine in machines}
-    return len(machines) > 1 and not (machines[0].hardware.has("multi_node_nvlink") and len(domains) == 1)
+    if machines[0].hardware.has("multi_node_nvlink"):
+        return len({machine.spec.labels.get("nvlink_domain") for machine in machines}) > 1
+    return len(machines) > 1
 
 
-def _healthy(collective: str, machines: Sequence[Machine]) -> float:
+def _healthy(collective: str, machines: Sequence[Machine], rails: Sequence[int] | None) -> float:
     hardware, silicon, nodes = machines[0].hardware, machines[0].silicon, len(machines)
     inside = silicon.alltoall if collective == "alltoall" else silicon.all_reduce
     if not crosses_network(machines):
         return silicon.all_reduce_in_domain or inside if nodes > 1 and collective != "alltoall" else inside
-    line_rate = hardware.rails * hardware.rail_gbit_per_s / 8 * (1 if hardware.has("rdma") else _TCP_EFFICIENCY)
+    used = len(rails) if rails else hardware.rails
+    line_rate = used * hardware.rail_gbit_per_s / 8 * (1 if hardware.has("rdma") else _TCP_EFFICIENCY)
     if collective == "alltoall":
         ranks = nodes * hardware.gpus
         # Only the share of a GPU's data that leaves its node is held to the line rate.
@@ -53,9 +81,45 @@ def _healthy(collective: str, machines: Sequence[Machine]) -> float:
     return min(inside, between)
 
 
-def _node_factor(machine: Machine) -> float:
-    degraded = machine.has("nvlink-down") or machine.has("nvlink-slow") or machine.has("power-brake")
-    return _remaining(machine.amounts("slow-node")) * (0.8 if degraded else 1)
+def _node_factors(faults: Faults, names: Collection[str], luck: random.Random) -> Iterable[float]:
+    factors = {name: 0.8 for kind in _DEGRADING for name in faults.all(kind) if name in names}
+    for kind, share_of_jobs in (("slow-node", 1), ("sometimes-slow-node", 0.5)):
+        for name, losses in faults.all(kind).items():
+            if name in names and (share_of_jobs == 1 or luck.random() < share_of_jobs):
+                factors[name] = factors.get(name, 1) * _remaining(losses)
+    return factors.values()
+
+
+def _pair_factors(collective: str, faults: Faults, position: Mapping[str, int]) -> Iterator[float]:
+    count = len(position)
+    for kind in ("slow-pair", "weak-pair"):
+        for pair, losses in faults.all(kind).items():
+            one, other = (position.get(name) for name in pair.split("+"))
+            if one is None or other is None:
+                continue
+            if collective == "alltoall" and kind == "weak-pair":
+                # Each end sends to its other partners at full speed, and takes longer over this one.
+                yield (count - 1) / (count - 2 + 1 / _remaining(losses))
+            elif collective == "alltoall" or abs(one - other) in (1, count - 1):
+                yield _remaining(losses)
+
+
+def _leaf_factors(faults: Faults, machines: Sequence[Machine]) -> list[float]:
+    if not faults.all("slow-uplink") and not faults.all("slow-switch"):
+        return []
+    leaves = {machine.spec.labels.get("leaf", "") for machine in machines}
+    kinds = ("slow-switch", "slow-uplink") if len(leaves) > 1 else ("slow-switch",)
+    return [_remaining(faults.amounts(kind, leaf)) for kind in kinds for leaf in leaves]
+
+
+def _on_rails(faults: Faults, kind: str, names: Collection[str], rails: Sequence[int] | None) -> dict[str, list[str]]:
+    """The faulty NICs that the job uses."""
+    return {
+        nic: amounts
+        for nic, amounts in faults.all(kind).items()
+        for name, _, rail in [nic.partition("/")]
+        if name in names and (not rails or int(rail) in rails)
+    }
 
 
 def _remaining(losses: Sequence[str]) -> float:

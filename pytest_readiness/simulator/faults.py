@@ -20,6 +20,12 @@ class Kind:
     default: str | None = None
     needs: str = ""
 
+    def example(self, name: str) -> str:
+        """This fault on a cluster that is named like prod-a."""
+        targets = {"nodes": "gpu003", "nic": "gpu003/2", "pair": "gpu003+gpu004", "leaf": "leaf2", "size": "24"}
+        amount = "" if self.default or not self.amount else self.amount[1].partition("such as ")[2].split()[0]
+        return ":".join(filter(None, (name, targets[self.target], amount)))
+
 
 KINDS = {
     "unreachable": Kind(),
@@ -58,6 +64,13 @@ KINDS = {
     "slow-pair": Kind("pair", _SHARE, "0.5"),
     "slow-uplink": Kind("leaf", _SHARE, "0.5"),
     "slow-at-scale": Kind("size", _SHARE, "0.5"),
+    "failing-node": Kind(),
+    "flaky-node": Kind(amount=_SHARE, default="0.5"),  # the share of its jobs that fail
+    "sometimes-slow-node": Kind(amount=_SHARE, default="0.2"),  # in half of its jobs
+    "slow-nic": Kind("nic", _SHARE, "0.5"),
+    "failing-nic": Kind("nic"),
+    "weak-pair": Kind("pair", _SHARE, "0.5"),  # unlike slow-pair, it costs an all-to-all only its own share
+    "slow-switch": Kind("leaf", _SHARE, "0.5"),
 }
 
 
@@ -95,6 +108,14 @@ class Faults:
             if target not in leaves:
                 raise ValueError(f"there is no leaf '{target}'. {suggestion(target, leaves)}")
             return [target]
+        if kind.target == "nic":
+            node, _, rail = target.partition("/")
+            if not rail.isdecimal():
+                raise ValueError(f"'{target}' must be a node and a rail, as in gpu003/2")
+            names = list(self._targets(Kind(), node))
+            if any(int(rail) >= self._sheet.by_name[name].profile.hardware.rails for name in names):
+                raise ValueError(f"{node} has no rail {rail}; rails are counted from 0")
+            return [f"{name}/{int(rail)}" for name in names]
         names = hosts.expand(target.replace("+", ","))
         for name in names:
             if name not in self._sheet.by_name:

@@ -1,5 +1,6 @@
 """nccl-tests on leased nodes: what to ask for, and what the answer is worth."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -15,10 +16,12 @@ from pytest_readiness.model.limits import COLLECTIVES, NETWORKS
 from pytest_readiness.model.protocol import Reply
 from pytest_readiness.model.results import Reading
 from pytest_readiness.model.run import Level
-from pytest_readiness.workloads.launchers import Job, Launcher
+from pytest_readiness.model.suspects import SMALL_ALLTOALL
+from pytest_readiness.workloads.launchers import Job, Launcher, rail_devices
 
 SMALLEST, LARGEST = "128M", "8G"
 LARGEST_BYTES = 8 * 2**30
+SIZES = tuple(LARGEST_BYTES // 4**step for step in range(4))
 
 
 @dataclass(frozen=True)
@@ -43,23 +46,56 @@ def fabric_between(nodes: Sequence[NodeSpec]) -> str:
     return "nvlink" if hardware.has("multi_node_nvlink") and one_domain else hardware.network
 
 
-def run_collective(
-    name: str, nodes: tuple[NodeSpec, ...], lease: Lease, phase: Phase, seen: Observations
-) -> Collective:
+def job_for(name: str, nodes: tuple[NodeSpec, ...], level: Level, rails: tuple[int, ...] | None = None) -> Job:
     if name not in COLLECTIVES:
         raise ValueError(f"'{name}' is no collective. {suggestion(name, COLLECTIVES)}")
-    fabric = fabric_between(nodes)
     settings = {"NCCL_DEBUG": "INFO"}
-    if fabric in NETWORKS and name != "alltoall":
+    if fabric_between(nodes) in NETWORKS and name != "alltoall":
         # On few nodes NCCL prefers algorithms whose bus bandwidth exceeds the line rate, and hides a slow port.
         settings["NCCL_ALGO"] = "Ring"
-    arguments = ("-b", SMALLEST, "-e", LARGEST, "-f", "4", "-n", str(lease.level.iterations), "-c", "1")
-    job = Job(name, nodes, arguments, settings, nodes[0].runtime.deadline or lease.level.job_deadline)
-    launcher = next(launcher for launcher in lease.launchers if launcher.accepts(job))
+    if rails and (devices := rail_devices(nodes[0])):
+        # Without the `=`, mlx5_1 would also choose mlx5_10 and mlx5_11.
+        settings["NCCL_IB_HCA"] = "=" + ",".join(devices[rail] for rail in rails)
+    arguments = ("-b", SMALLEST, "-e", LARGEST, "-f", "4", "-n", str(level.iterations), "-c", "1")
+    return Job(name, nodes, arguments, settings, nodes[0].runtime.deadline or level.job_deadline, rails)
+
+
+def launcher_for(job: Job, launchers: Sequence[Launcher]) -> Launcher:
+    return next(launcher for launcher in launchers if launcher.accepts(job))
+
+
+def limit_for(name: str, nodes: Sequence[NodeSpec]) -> float | None:
+    """The least bus bandwidth that the profile admits for this job on all rails."""
+    conditions = {"collective": name, "nodes": len(nodes), "size": LARGEST_BYTES, "fabric": fabric_between(nodes)}
+    limit = nodes[0].profile.limit(f"nccl.{name}.busbw", conditions)
+    return limit.min if limit else None
+
+
+def pairs_within_reach(name: str, nodes: int) -> str:
+    """Which faults between two of its nodes a job could catch."""
+    if name == "alltoall" and nodes > SMALL_ALLTOALL:
+        return f"any of its {math.comb(nodes, 2)} pairs that stalls the job, but none that is merely slow"
+    if name == "alltoall" or nodes <= 3:
+        return "its one pair" if nodes == 2 else f"any of its {math.comb(nodes, 2)} pairs"
+    return f"only the {nodes} pairs of ring neighbours, of {math.comb(nodes, 2)}"
+
+
+def run_collective(
+    name: str,
+    nodes: tuple[NodeSpec, ...],
+    lease: Lease,
+    phase: Phase,
+    seen: Observations,
+    rails: tuple[int, ...] | None = None,
+) -> Collective:
+    job, fabric = job_for(name, nodes, lease.level, rails), fabric_between(nodes)
+    launcher = launcher_for(job, lease.launchers)
     started_on, reply = launcher.launch(job, phase)
     runs = read_nccl_tests(f"{reply.stdout}\n{reply.stderr}")
     seen.scope.update(collective=name, interconnect=fabric, message_sizes=f"{SMALLEST} to {LARGEST}")
     seen.scope.update(iterations=lease.level.iterations, job_seconds=reply.seconds)
+    if len(nodes) > 1:
+        seen.scope["could_catch_pairs"] = pairs_within_reach(name, len(nodes))
     seen.runtime.update(_provenance(job, launcher, runs[0]))
     hostnames = {node.name: lease.hostnames[node.name] for node in nodes}
     asked = nccl.Asked(name, hostnames, job.gpus_per_node, LARGEST_BYTES, fabric)

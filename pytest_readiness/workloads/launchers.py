@@ -22,6 +22,12 @@ _DEBUG_LINES = Sieve(
 )
 
 
+def rail_devices(node: NodeSpec) -> tuple[str, ...]:
+    """By rail. Empty where they are not named, or where NCCL does not choose them by NCCL_IB_HCA."""
+    hardware = node.profile.hardware
+    return hardware.rail_devices if hardware.network in ("infiniband", "roce") else ()
+
+
 @dataclass(frozen=True)
 class Job:
     collective: str
@@ -29,6 +35,7 @@ class Job:
     arguments: tuple[str, ...]  # the benchmark's, without -g
     settings: Mapping[str, str]  # the NCCL variables that the tool adds
     deadline: float
+    rails: tuple[int, ...] | None = None  # None for all
 
     @property
     def names(self) -> list[str]:
@@ -65,6 +72,10 @@ class Launcher(ABC):
     @abstractmethod
     def accepts(self, job: Job) -> bool: ...
 
+    def selects_rails(self, job: Job) -> bool:
+        """Whether it can keep the job to some rails. NCCL_IB_HCA among the job's settings does that."""
+        return bool(rail_devices(job.nodes[0]))
+
     @abstractmethod
     def launch(self, job: Job, phase: Phase) -> tuple[str | None, Reply]:
         """Runs the job through `phase`, which records it. Returns the node that started it, if any, and its output."""
@@ -78,6 +89,9 @@ class SiteLauncher(Launcher):
     def accepts(self, job: Job) -> bool:
         return any(node.runtime.launch for node in job.nodes)
 
+    def selects_rails(self, job: Job) -> bool:
+        return True
+
     def launch(self, job: Job, phase: Phase) -> tuple[None, Reply]:
         runtime = job.nodes[0].runtime
         if any((node.runtime.launch, node.runtime.env) != (runtime.launch, runtime.env) for node in job.nodes):
@@ -90,6 +104,8 @@ class SiteLauncher(Launcher):
             "READINESS_DEADLINE": f"{job.deadline:.0f}",
             "READINESS_EXPORT": ",".join(exported),
         }
+        if job.rails:
+            env["READINESS_RAILS"] = ",".join(map(str, job.rails))
         argv = [*self.site.locator.program(runtime.launch, self.site.folder), *job.arguments, "-g", "1"]
         return None, phase.ask_one(CONTROLLER, job.request(argv, exported | env))
 

@@ -5,12 +5,18 @@ import random
 from collections.abc import Iterator, Mapping, Sequence
 
 from pytest_readiness.model.protocol import Command, Reply
-from pytest_readiness.simulator.fabric import bus_bandwidth, crosses_network
+from pytest_readiness.simulator.fabric import (
+    HALF_SPEED_SIZE,
+    START_UP,
+    breaks,
+    bus_bandwidth,
+    bus_over_algorithm,
+    crosses_network,
+    job_seconds,
+)
 from pytest_readiness.simulator.machine import Machine
 
 _SUFFIXES = {"K": 2**10, "M": 2**20, "G": 2**30}
-_HALF_SPEED_SIZE = 24 * 2**20  # below it, latency outweighs bandwidth
-_START_UP = 15
 _NETWORKS = {"infiniband": "IB", "roce": "IB", "efa": "Libfabric", "ethernet": "Socket"}
 
 
@@ -34,10 +40,28 @@ def job(head: Machine, request: Command, machines: Mapping[str, Machine], noise:
     if any(member.has("hung-job") for member in members):
         error = f"still running after {request.timeout:g} s"
         return Reply(outcome="timeout", error=error, stdout="\n".join(lines) + "\n", seconds=request.timeout)
+    rails = _rails(argv, head)
+    if breaks(members, rails, noise):
+        # As with the real thing, the rank that reports the error need not be on the faulty node.
+        lines.append(f"{noise.choice(members).name}: Test NCCL failure common.cu:961 'remote process exited'")
+        return Reply(returncode=3, stdout="\n".join([*lines, ""]), seconds=START_UP)
     wrong = 3 * any(member.has("wrong-data") for member in members)
-    peak = bus_bandwidth(test.removesuffix("_perf"), members) * noise.gauss(1, sigma)
+    peak = bus_bandwidth(test.removesuffix("_perf"), members, rails, noise) * noise.gauss(1, sigma)
     table, seconds = _table(test, options, len(members) * head.hardware.gpus, peak, wrong, noise)
     return Reply(returncode=7 if wrong else 0, stdout="\n".join([*lines, *table, ""]), seconds=round(seconds, 1))
+
+
+def _rails(argv: Sequence[str], head: Machine) -> list[int] | None:
+    """As NCCL reads NCCL_IB_HCA: `^` excludes, and without `=` a name also matches the longer ones that it begins."""
+    chosen = next((word.partition("=")[2] for word in reversed(argv) if word.startswith("NCCL_IB_HCA=")), "")
+    names = [name.partition(":")[0] for name in chosen.lstrip("^=").split(",") if name]
+    exact = chosen.lstrip("^").startswith("=")
+    rails = [
+        rail
+        for rail, device in enumerate(name.partition(":")[0] for name in head.hardware.rail_devices)
+        if (device in names if exact else device.startswith(tuple(names))) != chosen.startswith("^")
+    ]
+    return rails or None
 
 
 def _size(text: str) -> int:
@@ -84,20 +108,19 @@ def _table(
         f"#{'size':>11}{'count':>14}{'type':>10}{'redop':>8}{'root':>8}{half}{half}",
         f"#{'(B)':>11}{'(elements)':>14}{'':26}{units}{units}",
     ]
-    bus_over_algorithm = max(ranks - 1, 1) / ranks * (2 if test == "all_reduce_perf" else 1)
-    size, seconds, bandwidths = _size(options["-b"]), float(_START_UP), []
+    collective, size, sizes, bandwidths = test.removesuffix("_perf"), _size(options["-b"]), [], []
     while size <= _size(options["-e"]):
         row = f"{size:12}{size // 4:14}{'float':>10}{'sum' if 'reduce' in test else 'none':>8}{-1:8}"
         for checked in (True, test != "alltoall_perf"):
-            busbw = peak * size / (size + _HALF_SPEED_SIZE) * noise.gauss(1, 0.001)
-            algbw = busbw / bus_over_algorithm
+            busbw = peak * size / (size + HALF_SPEED_SIZE) * noise.gauss(1, 0.001)
+            algbw = busbw / bus_over_algorithm(collective, ranks)
             row += f" {size / algbw / 1000:8.0f}{algbw:8.2f}{busbw:8.2f}{wrong if checked else 'N/A':>8}"
-            seconds += int(options["-n"]) * size / algbw / 1e9
             bandwidths.append(busbw)
         lines.append(row)
+        sizes.append(size)
         size *= int(options["-f"])
     lines.append(f"# Out of bounds values : {wrong} {'FAILED' if wrong else 'OK'}")
     lines.append(
         f"# Avg bus bandwidth    : {sum(bandwidths) / len(bandwidths):g} \n#\n# Collective test concluded: {test}"
     )
-    return lines, seconds
+    return lines, job_seconds(collective, ranks, peak, sizes, int(options["-n"]))
