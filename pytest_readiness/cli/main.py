@@ -8,6 +8,8 @@ from typing import Annotated
 import pytest
 import typer
 
+from pytest_readiness.cli.chaos import chaos
+from pytest_readiness.cli.diagnose import diagnose
 from pytest_readiness.cli.validate import validate_inputs
 from pytest_readiness.model.base import BadInput
 
@@ -45,6 +47,10 @@ def validate(
     typer.echo(
         f"  idle window {facts['idle_window_seconds']:g} s, load {'allowed' if facts['active'] else 'not allowed'}"
     )
+
+
+app.command()(diagnose)
+app.command()(chaos)
 
 
 def main() -> None:

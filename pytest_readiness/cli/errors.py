@@ -1,0 +1,19 @@
+"""How a command ends on bad input."""
+
+import contextlib
+import json
+from collections.abc import Iterator
+
+import pytest
+import typer
+
+from pytest_readiness.model.base import BadInput
+
+
+@contextlib.contextmanager
+def exit_on_bad_input(as_json: bool) -> Iterator[None]:
+    try:
+        yield
+    except BadInput as error:
+        typer.echo(json.dumps({"errors": str(error).splitlines()}) if as_json else f"ERROR: {error}", err=not as_json)
+        raise typer.Exit(pytest.ExitCode.USAGE_ERROR) from error

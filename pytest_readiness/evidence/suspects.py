@@ -1,0 +1,84 @@
+"""How suspects and isolation are worded, in the terminal and in the reports."""
+
+from collections.abc import Iterator
+
+from pytest_readiness.model import hosts
+from pytest_readiness.model.findings import Status
+from pytest_readiness.model.results import Result
+from pytest_readiness.model.run import Summary
+from pytest_readiness.model.suspects import Candidate, Diagnosis, JobRecord, Suspect
+
+_SUSPECTS_SHOWN = 20
+_RERUNS_SHOWN = 3
+
+
+def title(part: Suspect | Candidate) -> str:
+    if part.kind == "group":
+        return f"group {hosts.fold(part.names)}"
+    return f"{part.kind} {('+' if part.kind == 'pair' else ' or ').join(part.names)}"
+
+
+def _headline(suspect: Suspect) -> str:
+    confidence = f", confidence {suspect.confidence:.2%}" if suspect.confidence else ""
+    return title(suspect) + ("" if suspect.state == "direct" else f" ({suspect.state}{confidence})")
+
+
+def _details(suspect: Suspect) -> Iterator[str]:
+    yield f"why:    {suspect.reason}"
+    if suspect.candidates:
+        yield f"may be: {'; '.join(f'{title(one)} ({one.confidence:.1%})' for one in suspect.candidates)}"
+    if suspect.next_step:
+        yield f"next:   {suspect.next_step}"
+
+
+def _job(job: JobRecord) -> str:
+    rails = f", rails {','.join(map(str, job.rails))}" if job.rails else ""
+    values = (("", job.busbw), ("limit ", job.limit), ("like jobs ", job.peers))
+    measured = ", ".join(f"{name}{value:.1f} GB/s" for name, value in values if value is not None)
+    return f"{job.collective} on {job.nodes}{rails}: {job.outcome} ({job.detail or measured})"
+
+
+def _account(diagnosis: Diagnosis) -> Iterator[str]:
+    cost = f"{diagnosis.rounds} rounds, {diagnosis.jobs} jobs and {diagnosis.node_minutes:g} node-minutes"
+    yield f"isolation on {diagnosis.nodes}: {cost}" + (f"; unfinished: {diagnosis.ended}" if diagnosis.ended else "")
+    for job in diagnosis.reruns[:_RERUNS_SHOWN]:
+        yield f"    without the suspects: {_job(job)}"
+    if len(diagnosis.reruns) > _RERUNS_SHOWN:
+        yield f"    and {len(diagnosis.reruns) - _RERUNS_SHOWN} more such jobs in summary.json"
+    yield from (f"    untested: {nodes}: {why}" for why, nodes in diagnosis.untested.items())
+    pairs = diagnosis.pairs
+    hint = " (`readiness diagnose --sweep` covers all)" if pairs.slow < pairs.total else ""
+    yield (
+        f"    pairs: of {pairs.total}, {pairs.stalling} are shown not to stall a job, "
+        f"and {pairs.slow} not to be slow{hint}"
+    )
+    yield from (f"    {note}" for note in diagnosis.notes)
+
+
+def suspect_lines(summary: Summary) -> Iterator[tuple[str, str]]:
+    """Text and colour. The findings above them already explain a node that a failure names by itself."""
+    for diagnosis in summary.isolation:
+        yield from ((line, "") for line in _account(diagnosis))
+    isolated = [suspect for suspect in summary.suspects if suspect.state != "direct" or suspect.jobs_for]
+    if direct := [suspect.names[0] for suspect in summary.suspects if suspect not in isolated]:
+        yield f"suspect: node {hosts.fold(direct)} (named by the findings)", "red"
+    for suspect in isolated[:_SUSPECTS_SHOWN]:
+        yield f"suspect: {_headline(suspect)}", "red"
+        yield from ((f"    {line}", "") for line in _details(suspect))
+    if len(isolated) > _SUSPECTS_SHOWN:
+        yield f"... and {len(isolated) - _SUSPECTS_SHOWN} more suspects in summary.json", ""
+
+
+def suspect_facts(summary: Summary) -> dict[str, str]:
+    facts = {f"suspect.{n}": f"{_headline(one)}: {one.reason}" for n, one in enumerate(summary.suspects, 1)}
+    return facts | {f"isolation.{n}": next(_account(one)) for n, one in enumerate(summary.isolation, 1)}
+
+
+def suspects_behind(result: Result, summary: Summary) -> Iterator[tuple[str, str]]:
+    """A title and the full evidence, for each suspect that accounts for this result."""
+    for suspect in summary.suspects if result.status is Status.FAILED else ():
+        if result.id in suspect.results:
+            lines = [_headline(suspect), *_details(suspect)]
+            for word, jobs in (("for", suspect.jobs_for), ("against", suspect.jobs_against)):
+                lines += [f"{word}: round {job.round}, {job.purpose}: {_job(job)}  {job.source}" for job in jobs]
+            yield f"suspect: {title(suspect)}", "\n".join(lines)
