@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from pytest_readiness.engine.plan import Plan
 from pytest_readiness.engine.run import Run
+from pytest_readiness.engine.suspects import all_suspects
 from pytest_readiness.engine.trial import blank_result
 from pytest_readiness.evidence.allure import write_unfinished_allure
 from pytest_readiness.evidence.folder import ALLURE, JUNIT, SUMMARY, replace_file
@@ -14,9 +15,8 @@ from pytest_readiness.evidence.ledger import NOT_RUN, verdict
 from pytest_readiness.evidence.report import Report
 from pytest_readiness.hooks import hooks
 from pytest_readiness.model import hosts
-from pytest_readiness.model.findings import Status
 from pytest_readiness.model.results import Result
-from pytest_readiness.model.run import Counts, Summary, Suspect, Verdict
+from pytest_readiness.model.run import Counts, Summary, Verdict
 
 _MEANINGS = {
     Verdict.READY: "every applicable check passed",
@@ -82,7 +82,8 @@ def _summary(
         nodes_not_selected=setup.nodes_not_selected,
         not_applicable=plan.not_applicable,
         not_selected=not_selected,
-        suspects=_suspects(results),
+        suspects=all_suspects(results, run.diagnoses),
+        isolation=run.diagnoses,
         drivers=_drivers(run) if results else {},
         limits=record.limits,
         choices=record.choices.model_dump(),
@@ -104,16 +105,6 @@ def _standing_notes(run: Run) -> list[str]:
     if setup.replays:
         notes.append(f"Judged again from the replies of {setup.record.started:%Y-%m-%d %H:%M} UTC.")
     return notes
-
-
-def _suspects(results: list[Result]) -> list[Suspect]:
-    """The nodes that a failure points at by itself. A job that failed as a whole names none."""
-    reasons: dict[str, str] = {}
-    for result in results:
-        if result.status is Status.FAILED:
-            for node in result.singled_out():
-                reasons.setdefault(node, result.deciding[0].summary)
-    return [Suspect(kind="node", names=[node], reason=reason) for node, reason in sorted(reasons.items())]
 
 
 def _drivers(run: Run) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from pytest_readiness.engine.isolation import isolation_preview
 from pytest_readiness.engine.plan import Check, Plan, Planned, by_check, in_rounds
 from pytest_readiness.engine.setup import Setup
 from pytest_readiness.evidence.terminal import Line, omitted
@@ -35,6 +36,8 @@ def preview(setup: Setup, plan: Plan, every_target: bool) -> Iterator[Line]:
             load = check.load or "its own commands"
             about = format_duration(count * level.job_seconds)
             yield Line(f"      load: {load}; {count} round{'s' * (count > 1)}, about {about}")
+    if rounds:
+        yield from map(Line, isolation_preview(setup))
     yield from omitted(plan.not_applicable, plan.not_selected(), setup.nodes_not_selected)
     deadline = max(node.runtime.deadline or level.job_deadline for node in setup.selected)
     yield Line(

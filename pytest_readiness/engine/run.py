@@ -18,6 +18,7 @@ from pytest_readiness.hooks import hooks
 from pytest_readiness.judgments.fleet import compare_with_fleet
 from pytest_readiness.model.findings import Cause, Finding, Status
 from pytest_readiness.model.results import Result
+from pytest_readiness.model.suspects import Diagnosis
 from pytest_readiness.targets.context import Context
 from pytest_readiness.targets.window import IdleWindow
 from pytest_readiness.workloads.collectives import Lease
@@ -36,6 +37,7 @@ class Run:
         self.setup = setup
         self.ledger = Ledger(setup.folder)
         self.results: dict[str, Result] = {}
+        self.diagnoses: list[Diagnosis] = []
         self._tell = tell
         live = setup.replays is None
         self._controller = LocalAccess(ShellKeys(via="local"), setup.site)

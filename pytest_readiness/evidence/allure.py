@@ -19,6 +19,7 @@ from pytest_readiness.evidence.report import (
     printable,
     raw_text,
 )
+from pytest_readiness.evidence.suspects import suspects_behind
 from pytest_readiness.model import hosts
 from pytest_readiness.model.base import digest
 from pytest_readiness.model.findings import Cause, Status
@@ -120,6 +121,8 @@ class _Writer:
         yield from result.labels
 
     def _attachments(self, result: Result) -> Iterator[Json]:
+        for title, text in suspects_behind(result, self._report.summary):
+            yield self._attach(title, title, text)
         if result.output:
             yield self._attach("output", f"{result.id} output", result.output)
         if result.leading:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_readiness.access.record import cited
+from pytest_readiness.evidence.suspects import suspect_facts
 from pytest_readiness.model.findings import Cause, Finding
 from pytest_readiness.model.results import Measurement, Result, show
 from pytest_readiness.model.run import Omission, Summary
@@ -58,6 +59,7 @@ def overview(summary: Summary) -> dict[str, str]:
         for omission in omissions:
             key = f"{kind}.{omission.check}"
             facts[key] = "; ".join(filter(None, (facts.get(key), why_omitted(omission))))
+    facts |= suspect_facts(summary)
     facts |= {f"note.{number}": note for number, note in enumerate(summary.notes, 1)}
     return {key: printable(value) for key, value in facts.items() if value}
 

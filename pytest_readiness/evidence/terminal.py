@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pytest_readiness.evidence.report import FindingGroup, Report, grouped, printable, why_omitted
+from pytest_readiness.evidence.suspects import suspect_lines
 from pytest_readiness.model import hosts
 from pytest_readiness.model.findings import Cause, Status
 from pytest_readiness.model.run import Omission, Summary, Verdict
@@ -57,6 +58,7 @@ def omitted(not_applicable: Sequence[Omission], not_selected: Sequence[Omission]
 
 def conclusion(report: Report) -> Iterator[Line]:
     summary: Summary = report.summary
+    yield from (Line(printable(text), colour) for text, colour in suspect_lines(summary))
     yield from omitted(summary.not_applicable, summary.not_selected, summary.nodes_not_selected)
     yield from (Line(f"note: {printable(note)}") for note in summary.notes)
     yield Line(f"evidence: {report.folder}")

@@ -12,6 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, Positiv
 from pytest_readiness.model import hosts
 from pytest_readiness.model.base import ONE_OR_MORE, InputModel, Text, one_of
 from pytest_readiness.model.limits import Overrides, Profile, SchemaVersion
+from pytest_readiness.model.suspects import IsolationKeys
 from pytest_readiness.model.units import Duration
 
 SECTIONS = ("foundation", "gpu", "nvlink", "phy", "fabric", "switch", "job", "storage", "facility")
@@ -114,6 +115,7 @@ class ClusterFile(Overrides):
     idle_window: Duration | None = None
     pairs: Pairing = "linear"
     concurrent_jobs: PositiveInt = 128
+    isolation: IsolationKeys = IsolationKeys()
     dcgm_watches: Annotated[Literal["enable", "leave"], one_of("enable", "leave")] = "enable"
     expect: Expected = Expected()
     runtime: Runtime = Runtime()

@@ -7,6 +7,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from pytest_readiness.model.suspects import Diagnosis, Suspect
+
 
 @dataclass(frozen=True)
 class Level:
@@ -88,12 +90,6 @@ class Counts(BaseModel):
     not_selected: int = 0
 
 
-class Suspect(BaseModel):
-    kind: Literal["node", "nic", "pair", "uplink", "switch", "group"]
-    names: list[str]
-    reason: str
-
-
 class Summary(BaseModel):
     """`summary.json`."""
 
@@ -116,6 +112,7 @@ class Summary(BaseModel):
     not_applicable: list[Omission]
     not_selected: list[Omission]
     suspects: list[Suspect]
+    isolation: list[Diagnosis] = []  # one for each profile on which it ran
     drivers: dict[str, str]  # each version found, with its nodes
     limits: list[dict[str, str]]
     choices: dict[str, Any]

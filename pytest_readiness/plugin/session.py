@@ -14,6 +14,7 @@ import allure_commons
 import pytest
 
 from pytest_readiness.engine.conclusion import conclude, write_opening
+from pytest_readiness.engine.isolation import isolate_failures
 from pytest_readiness.engine.preview import preview
 from pytest_readiness.engine.run import Run
 from pytest_readiness.engine.setup import Setup
@@ -180,6 +181,8 @@ class Controller(_Process):
         outcome = yield
         if self._distributed and self._opened:
             self._run_load(session)
+        if self._opened and not (self._interrupted or session.shouldfail or session.shouldstop):
+            isolate_failures(self._run, plan, self._display.progress)
         return outcome
 
     def _open(self) -> None:
