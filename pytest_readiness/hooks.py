@@ -10,8 +10,11 @@ from typing import Any
 import pluggy
 
 from pytest_readiness.access.base import Access
+from pytest_readiness.access.shells import ShellAccess, ShellKeys
 from pytest_readiness.evidence.report import Report
-from pytest_readiness.workloads.launchers import Launcher
+from pytest_readiness.workloads.launchers import Job, Launcher
+
+__all__ = ["Access", "Job", "Launcher", "Report", "ShellAccess", "ShellKeys", "hookimpl"]
 
 PROJECT = "pytest_readiness"
 hookimpl = pluggy.HookimplMarker(PROJECT)

@@ -32,11 +32,10 @@ class Unfit:
     def after(cls, results: Iterable[Result]) -> "Unfit":
         unfit = cls()
         for result in results:
-            if result.status is not Status.FAILED:
-                continue
+            loaded = result.scope["load"] == "active"
             if result.cause is Cause.HARDWARE:
                 kept_from = unfit.for_any_load
-            elif result.scope["load"] == "active" and _would_spoil_a_job(result):
+            elif loaded and _would_spoil_a_job(result):
                 kept_from = unfit.for_shared_load
             else:
                 continue
@@ -50,12 +49,14 @@ class Unfit:
 
 def _would_spoil_a_job(result: Result) -> bool:
     """A fleet that is slow throughout is still tested together; only a node that stands out is not."""
+    if result.status is not Status.FAILED:
+        return result.cause is Cause.TIMED_OUT and "collective" in result.scope
     odd = any(measurement.fleet_status is Status.FAILED for measurement in result.measurements)
     return odd or len(result.nodes) > 1 or result.cause is Cause.WORKLOAD
 
 
 def left_out(node: str, result: Result) -> Finding:
-    return Finding(Cause.LEFT_OUT, "the node got no load after it failed another check", result.id, (node,))
+    return Finding(Cause.LEFT_OUT, "the node got no load after what another check found", result.id, (node,))
 
 
 @dataclass

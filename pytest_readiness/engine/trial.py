@@ -45,7 +45,7 @@ class Trial:
         frames = [f for f in traceback.extract_tb(error.__traceback__) if not _is_machinery(f.filename)]
         where = f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""
         detail = str(error)[:2000]
-        if failed:
+        if failed and frames:  # with none, pytest itself refused to call the body
             advice = "Compare what the node answered with what the check asserts."
             self.find(Finding(Cause.LIMIT, f"an assertion failed{where}", detail, advice=advice))
         else:

@@ -1,8 +1,9 @@
 """Node names and host lists such as `gpu[001-016]`."""
 
+import itertools
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
 
@@ -21,7 +22,7 @@ def checked_name(name: str) -> str:
 
 
 def expand(host_list: str) -> list[str]:
-    """The names in a host list. A name that two of its terms give appears twice, for the caller to refuse."""
+    """The names in a host list. A name that it gives twice appears twice, for the caller to refuse."""
     names: list[str] = []
     for term in _TERM.findall(host_list):
         if not re.fullmatch(r"(?:[\w.-]|\[[\d,\s-]+\])+", term):
@@ -29,12 +30,19 @@ def expand(host_list: str) -> list[str]:
         if len(names) + _size(term) > MAX_NODES:
             raise ValueError(f"'{term}' expands to more than {MAX_NODES:,} nodes")
         try:
-            names += map(checked_name, NodeSet(re.sub(r"\s", "", term), resolver=RESOLVER_NOGROUP))
+            for part in _one_range_each(re.sub(r"\s", "", term)):
+                names += map(checked_name, NodeSet(part, resolver=RESOLVER_NOGROUP))
         except NodeSetException as error:
             raise ValueError(f"'{term}' is not a valid host list: {error}") from error
     if not names:
         raise ValueError("the host list is empty")
     return names
+
+
+def _one_range_each(term: str) -> Iterator[str]:
+    """`a[1-3,2]` as `a[1-3]` and `a[2]`, since a node set would hide that they overlap."""
+    pieces = re.split(r"(?<=\[)(.*?)(?=\])", term)
+    return map("".join, itertools.product(*(piece.split(",") for piece in pieces)))
 
 
 def _size(term: str) -> int:

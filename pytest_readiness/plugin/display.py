@@ -1,6 +1,7 @@
 """What the plugin writes to pytest's terminal."""
 
 import contextlib
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -30,7 +31,12 @@ class Display:
     def progress(self, text: str) -> None:
         if self._config.get_verbosity() >= 0:
             capture = self._config.pluginmanager.get_plugin("capturemanager")
-            with capture.global_and_fixture_disabled() if capture else contextlib.nullcontext():
+            # Resuming the capture resets both streams, which would lose whose output is whose.
+            with (
+                contextlib.redirect_stdout(sys.stdout),
+                contextlib.redirect_stderr(sys.stderr),
+                capture.global_and_fixture_disabled() if capture else contextlib.nullcontext(),
+            ):
                 self.lines([terminal.Line(text)])
 
     def count_every_item(self) -> None:

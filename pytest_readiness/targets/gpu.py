@@ -112,34 +112,26 @@ class Gpu:
         return replays if isinstance(replays, Unread) else Reading(replays * 60 / max(seconds, 60), "per min")
 
     @property
-    def nvlink_speeds(self) -> list[float] | Unread:
+    def nvlink_speeds(self) -> list[float | Unread]:
         """GB/s of each planned link, and 0 for one that is down."""
-        states, speeds = self._links("nvlink_state"), self._read("nvlink_speed", list)
-        if isinstance(states, Unread):
-            return states
-        live = []
-        for link, up in enumerate(states):
-            speed = 0 if not up else speeds if isinstance(speeds, Unread) else self._value(speeds[link], "nvlink_speed")
+
+        def live(up: Any, speed: Any) -> float | Unread:
+            if isinstance(up, Unread) or not up:
+                return up if isinstance(up, Unread) else 0
             if isinstance(speed, Unread):
                 return speed
-            live.append(speed / 1000)
-        return live
+            return speed / 1000 if speed else self._unread("nvlink_speed", "0 for a link that is up")
+
+        return list(map(live, self._links("nvlink_state"), self._links("nvlink_speed")))
 
     @property
-    def nvlinks_down(self) -> list[Finding] | Unread:
-        states = self._links("nvlink_state")
-        return (
-            states if isinstance(states, Unread) else self._blame("down", [n for n, up in enumerate(states) if not up])
-        )
+    def nvlinks_down(self) -> list[Finding]:
+        return self._links_that_are("down", self._links("nvlink_state"), lambda up: not up)
 
     @property
-    def nvlinks_slow(self) -> list[Finding] | Unread:
-        speeds, planned = self.nvlink_speeds, self.spec.profile.hardware.nvlink_gb_per_s
-        if isinstance(speeds, Unread):
-            return speeds
-        return self._blame(
-            f"slower than {planned:g} GB/s", [n for n, speed in enumerate(speeds) if 0 < speed < planned]
-        )
+    def nvlinks_slow(self) -> list[Finding]:
+        planned = self.spec.profile.hardware.nvlink_gb_per_s
+        return self._links_that_are(f"slower than {planned:g} GB/s", self.nvlink_speeds, lambda gb: 0 < gb < planned)
 
     @property
     def nvlink_errors(self) -> dict[str, Reading | Unread]:
@@ -175,31 +167,33 @@ class Gpu:
     def _rise(self, counter: str) -> Reading | Unread:
         if busy := self._window.not_idle:
             return Unread(busy)
-        ends = self._at_start(counter, list), self._read(counter, list)
-        for end in ends:
-            if isinstance(end, Unread):
-                return end
-        rises = [
-            increase(self._value(start, counter), self._value(end, counter), f"{self} link {link} {counter}")
-            for link, (start, end) in enumerate(zip(*ends, strict=True))
-        ]
+        ends = zip(self._links(counter, at_start=True), self._links(counter), strict=True)
+        rises = [increase(start, end, f"{self} link {link} {counter}") for link, (start, end) in enumerate(ends)]
         risen = {link: rise for link, rise in enumerate(rises) if not isinstance(rise, Unread) and rise}
         unread = [rise for rise in rises if isinstance(rise, Unread)]
         if unread and not risen:
             return unread[0]
         return Reading(sum(risen.values()), "errors", ", ".join(f"link {link}: {n}" for link, n in risen.items()))
 
-    def _blame(self, what: str, links: list[int]) -> list[Finding]:
-        detail = f"{self}: link {', '.join(map(str, links))}"
+    def _links_that_are(self, what: str, values: list[Any], faulty: Callable[[Any], bool]) -> list[Finding]:
+        """A link that could not be read hides no other's fault."""
+        unread = [value.finding for value in values if isinstance(value, Unread)][:1]
+        links = [str(link) for link, value in enumerate(values) if not isinstance(value, Unread) and faulty(value)]
         advice = "Reset the GPU. If the link does not come back, have it inspected."
-        return [Finding(Cause.HARDWARE, f"NVLinks are {what}", detail, (self.spec.name,), advice)] if links else []
+        fault = Finding(
+            Cause.HARDWARE, f"NVLinks are {what}", f"{self}: link {', '.join(links)}", (self.spec.name,), advice
+        )
+        return [fault, *unread] if links else unread
 
-    def _links(self, reading: str) -> list[int] | Unread:
-        values = self._read(reading, list)
+    def _links(self, reading: str, at_start: bool = False) -> list[Any]:
+        """A value, or an `Unread`, for each planned link."""
+        values = self._at_start(reading, list) if at_start else self._read(reading, list)
+        planned = self.spec.profile.hardware.nvlinks
         if isinstance(values, Unread):
-            return values
-        errors = [error for value in values if (error := nvml.error_of(value))]
-        return self._unread(reading, errors[0]) if errors else values
+            return [values] * planned
+        # A run that is judged again may have been planned with fewer links.
+        padded = values[:planned] + [{"error": "not asked"}] * (planned - len(values))
+        return [self._value(value, reading) for value in padded]
 
     def _idle(self, reading: str, convert: Callable[[Any], T]) -> T | Unread:
         return Unread(busy) if (busy := self._window.not_idle) else self._read(reading, convert)

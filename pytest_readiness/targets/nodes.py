@@ -66,14 +66,13 @@ class Node:
     @property
     def nvlink_bandwidth_loss(self) -> Reading | Unread:
         """1 minus live over planned capacity. A link counts for no more than its planned speed."""
-        gpus, planned = self.gpus, self.hardware.nvlink_gb_per_s
+        speeds, planned = [speed for gpu in self.gpus for speed in gpu.nvlink_speeds], self.hardware.nvlink_gb_per_s
         lost = 0.0
-        for gpu in gpus:
-            speeds = gpu.nvlink_speeds
-            if isinstance(speeds, Unread):
-                return speeds
-            lost += sum(max(planned - speed, 0) for speed in speeds)
-        return Reading(lost / (len(gpus) * self.hardware.nvlinks * planned), "ratio")
+        for speed in speeds:
+            if isinstance(speed, Unread):
+                return speed
+            lost += max(planned - speed, 0)
+        return Reading(lost / (len(speeds) * planned), "ratio")
 
     @property
     def kernel_log(self) -> KernelLog:

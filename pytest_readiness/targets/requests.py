@@ -17,10 +17,11 @@ _STATE = (
 )
 _GPU_EVENTS = Sieve(
     head=16 * 2**10,
-    noise="",
+    # All but the three lines that tell of a lost GPU, which must stay together.
+    noise=r"^(?!.*NVRM: (?:The NVIDIA GPU|\(PCI ID|fallen off))",
     # Without the time stamp, the process and the channel, the lines of one storm are alike.
     keep=r"(S?Xid \([^)]*\): \d+,) ?(?:pid=[^,]*, )?(?:name=[^,]*, )?(?:Ch \w+)?([^(]*(?:\(0x\w+ 0x\w+)?)"
-    r"|(NVRM: .*(?:The NVIDIA GPU|PCI ID|fallen off).*|\S+ (?:AER: )?PCIe Bus Error[^,]*|in libnccl)",
+    r"|(NVRM: .*fallen off the bus|\S+ (?:AER: )?PCIe Bus Error[^,]*|in libnccl)",
 )
 KERNEL_LOGS = {
     "dmesg": ("dmesg",),
