@@ -1,0 +1,23 @@
+import subprocess
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support.programs import program  # noqa: E402
+from support.sites import Site  # noqa: E402
+
+
+@pytest.fixture
+def site(tmp_path):
+    return Site(tmp_path / "site")
+
+
+@pytest.fixture(scope="session")
+def nvml_folder(tmp_path_factory):
+    """For LD_LIBRARY_PATH."""
+    folder = tmp_path_factory.mktemp("nvml")
+    source = Path(__file__).parent / "support" / "nvml_stand_in.c"
+    subprocess.run([program("cc"), "-shared", "-fPIC", "-o", folder / "libnvidia-ml.so.1", source], check=True)
+    return folder

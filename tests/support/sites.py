@@ -1,0 +1,155 @@
+"""A site's folder, pytest run in it as a user would, and all that the run left."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+import time
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from xml.etree import ElementTree
+
+import yaml
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+SMALL = {
+    "name": "small",
+    "access": {"via": "simulated"},
+    "profile": "h100-sxm-8x-ndr",
+    "active": "allow",
+    "expect": {"driver": "580.95.05"},
+    "nodes": [{"names": "n[1-3]", "rack": "r1", "leaf": "leaf1"}, {"names": "n[4-6]", "rack": "r2", "leaf": "leaf2"}],
+}
+
+
+def read_junit(path):
+    """Each test case's name, with `passed`, `failed` or `unknown`."""
+    statuses = {}
+    for case in ElementTree.parse(path).iter("testcase"):
+        assert case.find("skipped") is None
+        error = case.find("error")
+        assert error is None or error.get("type") == "unknown"
+        status = "failed" if case.find("failure") is not None else "passed" if error is None else "unknown"
+        statuses[case.get("name")] = status
+    return statuses
+
+
+def read_allure(folder):
+    return {(result := json.loads(path.read_text()))["name"]: result for path in folder.glob("*-result.json")}
+
+
+@dataclass
+class Outcome:
+    code: int
+    output: str
+    folder: Path
+
+    @cached_property
+    def summary(self):
+        return json.loads((self.folder / "summary.json").read_text())
+
+    @cached_property
+    def results(self):
+        """By the part of the id after the file's name."""
+        rows = map(json.loads, (self.folder / "results.jsonl").read_text().splitlines())
+        return {row["id"].partition("::")[2] or row["id"]: row for row in rows}
+
+    @property
+    def statuses(self):
+        return {name: row["status"] for name, row in self.results.items()}
+
+    def having(self, status):
+        return {name: row for name, row in self.results.items() if row["status"] == status}
+
+    def raw(self, pattern="*/*"):
+        files = sorted(self.folder.glob(f"raw/{pattern}.jsonl"))
+        return [json.loads(line) for file in files for line in file.read_text().splitlines()]
+
+    def assert_reports_agree(self):
+        words = {"passed": "passed", "failed": "failed", "broken": "unknown"}
+        allure = {name: words[result["status"]] for name, result in read_allure(self.folder / "allure-results").items()}
+        junit = read_junit(self.folder / "junit.xml")
+        assert allure == self.statuses
+        assert sorted(junit.values()) == sorted(self.statuses.values())
+        for status in ("passed", "failed", "unknown"):
+            count = len(self.having(status))
+            assert self.summary["counts"][status] == count
+            assert (f"{count} {status}" in self.output.splitlines()[-1]) == bool(count)
+
+
+class Site:
+    def __init__(self, folder):
+        self.folder = folder
+        self.prefix = []  # put before the command, as to enter a namespace
+        self.env = {key: value for key, value in os.environ.items() if not key.startswith("PYTEST_")}
+        self.env.pop("PYTHONDONTWRITEBYTECODE", None)  # hundreds of runs should not each compile the plugin
+        self._runs = 0
+        (folder / "suites").mkdir(parents=True)
+        self.cluster()
+
+    def write(self, name, text, executable=False):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text).lstrip("\n"))
+        path.chmod(0o755 if executable else 0o644)
+        return path
+
+    def cluster(self, **keys):
+        return self.write("fixtures/clusters/small.yaml", yaml.safe_dump(SMALL | keys, sort_keys=False))
+
+    def checks(self, source, name="test_site.py"):
+        self.write(f"suites/{name}", "import pytest\n" + textwrap.dedent(source))
+        return self
+
+    def shipped(self, *names):
+        for path in (CHECKOUT / "suites").glob("test_*.py"):
+            if not names or path.stem.removeprefix("test_") in names:
+                shutil.copy(path, self.folder / "suites")
+        return self
+
+    def start(self, *options, paths=("suites",), cluster="small", python=(sys.executable,)):
+        self._runs += 1
+        evidence = self.folder / f"run{self._runs}"
+        if "--resume" in options:
+            evidence = options[options.index("--resume") + 1]
+        elif cluster or "--rejudge" in options:
+            options = (f"--evidence={evidence}", *options)
+        argv = [*self.prefix, *python, "-m", "pytest", *paths, *[f"--cluster={cluster}"] * bool(cluster), *options]
+        process = subprocess.Popen(
+            list(map(str, argv)),
+            cwd=self.folder,
+            env=self.env,
+            text=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+        )
+        return process, evidence
+
+    def run(self, *options, **keywords):
+        return finish(*self.start(*options, **keywords))
+
+
+def finish(process, evidence):
+    try:
+        output, _ = process.communicate(timeout=200)
+    finally:
+        process.kill()
+    print(output)
+    return Outcome(process.returncode, output, evidence)
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never came to hold"
+        time.sleep(0.05)
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False

@@ -1,0 +1,165 @@
+"""The shipped checks against simulated clusters, healthy and not."""
+
+import pytest
+from support.sites import CHECKOUT, Site
+
+from pytest_readiness.inputs.locator import shipped_profiles
+
+GPU_AND_NVLINK = {
+    "gpu-missing": {"test_gpu_count", "test_dcgm_reports_every_gpu"},
+    "gpu-model": {"test_gpu_model"},
+    "driver:{}:570.86.15": {"test_driver_version"},
+    "vbios": {"test_vbios_version"},
+    "hot-gpu": {"test_idle_temperature"},
+    "hot-gpu:{}:25": {"test_idle_temperature"},  # within the limit, but not like the fleet
+    "idle-power": {"test_idle_power"},
+    "stuck-gpu": {"test_idle_utilization"},
+    "ecc-errors": {"test_ecc"},
+    "remap-pending": {"test_row_remapping"},
+    "recovery-pending": {"test_no_recovery_pending"},
+    "pcie-narrow": {"test_pcie_link"},
+    "pcie-replays": {"test_pcie_link"},
+    "power-brake": {"test_no_hardware_slowdown"},
+    "xid:{}:48": {"test_no_xids"},
+    "xid:{}:13": set(),
+    "xid:{}:149.38": set(),
+    "xid:{}:145": {"test_no_xids", "test_no_xid_145"},
+    "xid:{}:149.4": {"test_no_xids", "test_no_xid_149_4"},
+    "xid:{}:149.37": {"test_no_xids", "test_no_xid_149_37"},
+    "sxid": {"test_no_xids"},
+    "dcgm-incident": {"test_dcgm_health"},
+    "nvlink-down": {"test_links_up", "test_bandwidth_loss", "test_dcgm_sees_links_up"},
+    "nvlink-slow": {"test_links_up", "test_bandwidth_loss"},
+    "nvlink-errors": {"test_error_counters"},
+    "fabric-unhealthy": {"test_fabric_state"},
+}
+BY_PROFILE = {
+    "h100-sxm-8x-ndr": {
+        "fabric-manager-down": {"test_fabric_manager", "test_fabric_state"},
+        "fabric-manager-version": {"test_fabric_manager"},
+    },
+    "gb200-nvl72": {"imex-mismatch": {"test_imex"}, "clique": {"test_clique"}},
+}
+
+
+def prod_a(site, *options):
+    return site.run(*options, paths=[CHECKOUT / "suites"], cluster="prod-a")
+
+
+def checks_of(results, node):
+    return {name.partition("[")[0] for name, result in results.items() if node in result["nodes"]}
+
+
+@pytest.mark.parametrize("workers", [(), ("-n", "2")], ids=["serial", "xdist"])
+def test_prod_a_is_ready(site, workers):
+    run = prod_a(site, *workers)
+    assert (run.code, run.summary["verdict"], run.summary["finished"], run.summary["suspects"]) == (
+        0,
+        "ready",
+        True,
+        [],
+    )
+    assert {result["section"] for result in run.results.values()} == {"gpu", "nvlink", "job"}
+    run.assert_reports_agree()
+    assert "SIMULATED" in run.output.splitlines()[-1]
+    for file in run.folder.rglob("*.*"):
+        assert file.name in ("categories.json", "run.json") or "SIMULATED" in file.read_text(), file
+
+
+@pytest.mark.parametrize("profile", [path.stem for path in shipped_profiles() if path.stem != "common"])
+def test_every_shipped_profile_is_ready_on_day_one(site, profile):
+    site.cluster(profile=profile, expect={})
+    assert site.shipped().run("--level=quick").summary["verdict"] == "ready"
+
+
+@pytest.mark.parametrize(
+    ("fault", "code"),
+    [
+        ("gpu-missing:gpu003", 1),
+        ("xid:gpu003:79", 1),
+        ("nvlink-down:gpu003", 1),
+        ("driver:gpu003:570.86.15", 1),
+        ("socket-fallback:gpu003", 1),
+        ("slow-node:gpu003:0.2", 1),
+        ("wrong-data:gpu003", 1),
+        ("unreachable:gpu003", 10),
+        ("busy:gpu003", 10),
+    ],
+)
+def test_one_broken_node_costs_no_other_its_evidence(site, fault, code):
+    run = prod_a(site, f"--inject={fault}")
+    assert run.code == code
+    assert all("gpu003" in result["nodes"] for result in run.having("failed").values())
+    assert all(result["nodes"] == ["gpu003"] for result in run.having("unknown").values())
+    assert [suspect["names"] for suspect in run.summary["suspects"]] == [["gpu003"]] * (code == 1)
+    for node in ("gpu004", "gpu019", "gpu032"):
+        assert checks_of(run.having("passed"), node) == checks_of(run.results, node)
+        assert len(checks_of(run.results, node)) == len({result["check"] for result in run.results.values()})
+    assert all(
+        "gpu003" in result["nodes"] or "without" in name
+        for name, result in run.having("passed").items()
+        if "gpu003" in name
+    )
+    run.assert_reports_agree()
+
+
+@pytest.fixture(scope="module", params=BY_PROFILE)
+def every_fault(request, tmp_path_factory):
+    """One run in which each fault is on a node of its own."""
+    faults = GPU_AND_NVLINK | BY_PROFILE[request.param]
+    site = Site(tmp_path_factory.mktemp("faults")).shipped("gpu", "nvlink")
+    site.cluster(profile=request.param, nodes=[{"names": f"n[0-{len(faults) + 4}]", "rack": "r1"}])
+    injected = [(fault if "{}" in fault else fault + ":{}").format(f"n{n}") for n, fault in enumerate(faults)]
+    unknown = [
+        f"{kind}:n{len(faults) + n}" for n, kind in enumerate(("no-driver", "dcgm-down", "log-wrapped", "unreachable"))
+    ]
+    return faults, site.run(*(f"--inject={fault}" for fault in injected + unknown))
+
+
+def test_each_fault_fails_its_own_checks_and_no_others(every_fault):
+    faults, run = every_fault
+    failed = run.having("failed")
+    assert {fault: checks_of(failed, f"n{n}") for n, fault in enumerate(faults)} == faults
+    assert not any(checks_of(failed, f"n{len(faults) + n}") for n in range(5))
+
+
+def test_every_passive_check_can_fail(every_fault):
+    _, run = every_fault
+    assert {result["check"] for result in run.having("failed").values()} == {r["check"] for r in run.results.values()}
+
+
+def test_what_cannot_be_read_is_unknown(every_fault):
+    faults, run = every_fault
+    no_driver, no_dcgm, wrapped, unreachable, healthy = (f"n{len(faults) + n}" for n in range(5))
+    unknown = run.having("unknown")
+    assert checks_of(unknown, no_driver) == checks_of(unknown, unreachable) == checks_of(run.results, healthy)
+    assert checks_of(unknown, no_dcgm) == {"test_dcgm_health", "test_dcgm_reports_every_gpu", "test_dcgm_sees_links_up"}
+    assert checks_of(unknown, wrapped) == {"test_no_xids", "test_no_xid_145", "test_no_xid_149_4", "test_no_xid_149_37"}
+    assert not checks_of(unknown, healthy)
+
+
+def test_a_uniformly_slow_fleet_misses_the_limit_and_one_slow_node_the_fleet(site):
+    site.shipped("job").cluster(access={"via": "simulated", "noise": 0.002})
+    everywhere = site.run("--inject=slow-node:n[1-6]:0.2")
+    assert set(everywhere.statuses.values()) == {"failed"}
+    lenient = {"min": 300, "unit": "GB/s", "source": "a lenient site", "when": {"nodes": 1}}
+    site.cluster(access={"via": "simulated", "noise": 0.002}, limits={"nccl.all_reduce.busbw": lenient})
+    one = site.run("--inject=slow-node:n2:0.12").having("failed")
+    assert list(one) == ["test_all_reduce_on_node[n2]"]
+    assert "lower than the fleet's" in one["test_all_reduce_on_node[n2]"]["reason"]
+
+
+def test_a_ring_loads_only_neighbours(site):
+    site.shipped("job")
+    assert site.run("--inject=slow-pair:n2+n6:0.5").code == 0
+    assert list(site.run("--inject=slow-pair:n3+n4:0.5").having("failed")) == ["test_all_reduce_on_cluster[cluster]"]
+
+
+def test_an_explicit_expectation_outranks_the_fleet(site):
+    canary = {"names": "n[1-4]", "expect": {"driver": "590.1"}}
+    site.shipped("gpu").cluster(expect={}, nodes=[canary, {"names": "n[5-7]"}])
+    assert list(site.run("-k", "driver", "--inject=driver:n7:570.1").having("failed")) == ["test_driver_version[n7]"]
+    overridden = site.run("-k", "driver", "--expect", "driver=590.1")
+    assert [result["nodes"] for result in overridden.having("failed").values()] == [["n5"], ["n6"], ["n7"]]
+    assert overridden.summary["choices"]["expect"] == ["driver=590.1"]
+    assert site.run("-k", "driver", "--nodes=n5").code == 10

@@ -1,0 +1,85 @@
+"""A bandwidth is read only from a log of the job that was asked for, finished, with correct data."""
+
+import pytest
+from support.nccl_logs import HEADER, nccl_log
+
+from pytest_readiness.formats.nccl_tests import read_nccl_tests
+from pytest_readiness.judgments.nccl import Asked, problems_as_asked
+from pytest_readiness.model.findings import Cause
+
+HOSTS = ["a", "b"]
+GOOD = nccl_log(HOSTS)
+CHANNEL = "b:1:1 [0] NCCL INFO Channel 00/0 : 0[0] -> 8[0] [send] via NET/{}/0\n"
+
+
+def judge(text, hostnames=None, fabric="infiniband"):
+    asked = Asked("all_reduce", hostnames or {host: host for host in HOSTS}, 8, 8 * 2**30, fabric)
+    return problems_as_asked(read_nccl_tests(text), asked)
+
+
+@pytest.mark.parametrize("prefix", ["", " 0: ", "[0] ", "[1,0]<stdout>:"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_a_good_log_under_any_launcher(prefix, ending):
+    text = "".join(prefix + line + ending for line in GOOD.splitlines())
+    assert judge(text) == []
+    assert read_nccl_tests(text)[0].largest.out_of_place.busbw == 390
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", Cause.UNREADABLE),
+        (GOOD + GOOD, Cause.WRONG_JOB),
+        (nccl_log(HOSTS, gpus=1), Cause.WRONG_JOB),
+        (nccl_log(["a", "a"]), Cause.WRONG_JOB),
+        (nccl_log(["a", "c"]), Cause.WRONG_JOB),
+        (nccl_log(HOSTS, test="alltoall_perf"), Cause.WRONG_JOB),
+        (nccl_log(HOSTS, validation=0, wrong="N/A"), Cause.WRONG_JOB),
+        (nccl_log(HOSTS, size=2**27), Cause.WRONG_JOB),
+        (nccl_log(HOSTS, network=None), Cause.WRONG_JOB),
+        (nccl_log(HOSTS, busbw=float("inf")), Cause.WRONG_JOB),
+        (nccl_log(HOSTS, wrong="1e+06"), Cause.WORKLOAD),
+        (GOOD.replace("0 OK", "2 FAILED"), Cause.WORKLOAD),
+        (GOOD + "b: Test NCCL failure common.cu:1 'unhandled system error'\n", Cause.WORKLOAD),
+        (nccl_log(HOSTS, network="Socket"), Cause.CONFIGURATION),
+        (GOOD + CHANNEL.format("Socket"), Cause.CONFIGURATION),
+        (
+            nccl_log(HOSTS, network="Libfabric") + "a:1:1 [0] NCCL INFO NET/OFI Selected provider is tcp\n",
+            Cause.CONFIGURATION,
+        ),
+    ],
+    ids=lambda value: value.name if isinstance(value, Cause) else "",
+)
+def test_a_log_that_is_no_evidence(text, cause):
+    assert {finding.cause for finding in judge(text)} == {cause}
+
+
+def test_no_cut_before_the_footer_is_evidence():
+    assert all(judge(GOOD[:end]) for end in range(GOOD.index("Avg bus bandwidth    : ") + 23))
+
+
+def test_sockets_are_harmless_where_no_data_crosses_an_rdma_network():
+    sockets = nccl_log(HOSTS, network="Socket")
+    assert judge(nccl_log(["a"], network="Socket"), {"a": "a"}, "nvlink") == []
+    assert judge(sockets, fabric="nvlink") == judge(sockets, fabric="ethernet") == []
+    assert judge(sockets + CHANNEL.format("Socket"), fabric="nvlink")
+
+
+def test_hosts_are_matched_by_what_they_call_themselves():
+    names = {"node1": "a.example", "node2": "B"}
+    assert judge(GOOD, names) == []
+    assert judge(
+        GOOD.replace("b:77:77 [0] NCCL INFO Using network IB", "b:7:7 [0] NCCL INFO Using network Socket"), names
+    )[0].nodes == ("node2",)
+
+
+def test_a_debug_line_in_the_middle_of_a_row():
+    assert judge(GOOD.replace("-1  41000", "-1 " + CHANNEL.format("IB") + " 41000")) == []
+
+
+def test_columns_are_found_by_the_header():
+    extra = " i_min i_max i_p99 i_cv%"
+    header = HEADER.replace("#wrong", "#wrong" + extra) + " timestamp"
+    row = "1024 256 float sum -1 10 1 2.5 0 9 9 9 9 11 1 3.5 0 8 8 8 8 2026-01-02 03:04:05"
+    (row,) = read_nccl_tests(f"{header}\n{row}\n")[0].rows
+    assert (row.size, row.out_of_place.busbw, row.in_place.busbw, row.in_place.check) == (1024, 2.5, 3.5, "0")
