@@ -1,5 +1,6 @@
 """The agent itself, with the real nvidia-ml-py over a stand-in for the driver's library."""
 
+import socket
 import subprocess
 import sys
 import threading
@@ -201,3 +202,12 @@ def test_where_no_gpu_answers_nothing_passes(site, nvml_folder):
     run = site.shipped().run("--idle-window=1ms", "--active", cluster="local")
     assert set(run.statuses.values()) == {"unknown"}
     assert (run.code, [line for line in run.raw() if line["asked"].get("load")]) == (10, [])
+
+
+def test_one_machine_cannot_answer_for_two_nodes(site, nvml_folder):
+    own_name = socket.gethostname()
+    access = {"via": "command", "argv": ["env", "NODE={node}", f"LD_LIBRARY_PATH={nvml_folder}", "sh", "-c"]}
+    site.cluster(access=access, hardware={"gpus": 2}, nodes=[{"names": [own_name, "alias"]}])
+    run = site.shipped("gpu").run("--idle-window=1ms", "-k", "gpu_count")
+    assert run.statuses == {f"test_gpu_count[{own_name}]": "passed", "test_gpu_count[alias]": "unknown"}
+    assert f"also answered for {own_name}" in run.output

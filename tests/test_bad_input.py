@@ -49,6 +49,7 @@ def load(folder, text, **choices):
         (HEAD + "nodes: []", "c.yaml:4: nodes:"),
         (HEAD, "nodes: this key is required"),
         ("", "the file is empty"),
+        (HEAD + "expect:\n  driver:\n" + NODES, "c.yaml:5: expect.driver: this key has no value"),
         (HEAD + "expect: &a {driver: *a}\n" + NODES, "nested too deeply"),
         ((HEAD + NODES).encode("utf-16"), "Save the file as UTF-8"),
         (HEAD.replace("ndr", "nrd") + NODES, "c.yaml:3: profile: there is no profile 'h100-sxm-8x-nrd'"),
@@ -113,7 +114,7 @@ def test_a_file_as_people_type_it_keeps_its_values(tmp_path):
         name: c
         access: {via: Simulated}
         profile: h100-sxm-8x-ndr
-        active: Allow
+        active:\xa0Allow
         idle_window: 2 MIN
         runtime:
         expect: {driver: 580.10}

@@ -127,3 +127,18 @@ def test_text_from_a_node_stays_text(site):
 def test_the_default_folder_is_under_evidence(site):
     site.checks("def test_a(node): assert node").run("--cluster=small", cluster=None)
     assert len(list(site.folder.glob("evidence/small/*/summary.json"))) == 1
+
+
+def test_resume_forgets_nothing_and_loads_no_node_that_has_changed(site):
+    site.write("fixtures/scenarios/now.yaml", "faults: []")
+    site.cluster(access={"via": "simulated", "scenario": "now"})
+    first = site.shipped("job").checks("def test_a(node): assert node.name != 'n6'").run("-x")
+    narrower = site.run("--resume", first.folder, "-m", "not active")
+    assert (narrower.code, "the run still owes test_job.py" in narrower.output) == (4, True)
+    site.write("fixtures/scenarios/now.yaml", "faults: ['driver:n2:570.1']")
+    assert "changed its driver" in site.run("--resume", first.folder).results["test_all_reduce_on_node[n2]"]["reason"]
+
+
+def test_rejudging_without_a_check_that_has_since_gone_is_partial(site):
+    first = site.checks("def test_a(node): assert node\ndef test_b(node): assert not node").run()
+    assert site.checks("def test_a(node): assert node").run("--rejudge", first.folder).summary["verdict"] == "partial"

@@ -153,3 +153,17 @@ def test_bodies_run_at_once_and_keep_their_own_output_steps_and_messages(site):
     attachment = run.folder / "allure-results" / step["steps"][0]["attachments"][0]["source"]
     assert (step["name"], attachment.read_text()) == ("step of n2", "n2")
     assert "test_alone ran one target at a time, since it uses the function-scoped fixture `tmp_path`" in run.output
+
+
+def test_a_node_whose_own_job_crashed_stays_out_of_the_others(site):
+    site.write("launch.sh", LAUNCHER.replace("time.sleep(0.3)", "'n2' in nodes and sys.exit(139)"), executable=True)
+    site.shipped("job").cluster(runtime={"launch": ["./launch.sh"]})
+    run = site.run()
+    assert {tuple(result["nodes"]) for result in run.having("unknown").values()} == {("n2",)}
+
+
+@pytest.mark.parametrize("fault", ["slow-node:n2:0.2", "socket-fallback:n2"])
+def test_a_sites_autouse_fixture_changes_no_result(site, fault):
+    without = site.shipped("job").run(f"--inject={fault}")
+    site.write("suites/conftest.py", "import pytest\n@pytest.fixture(autouse=True)\ndef theirs(): pass")
+    assert site.run(f"--inject={fault}").statuses == without.statuses

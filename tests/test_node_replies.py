@@ -58,7 +58,7 @@ def judge(site, tmp_path):
 
         setup.access.ask, judge.asked = ask, []
         recorder = Recorder(tmp_path / setup.record.id, setup.access, None)
-        context = Context(setup.sheet, IdleWindow(recorder), recorder.phase("check"), active=False)
+        context = Context(setup.sheet, IdleWindow(recorder, [spec]), recorder.phase("check"), active=False)
         context.window.take([spec], window, setup.sheet.file, lambda _: None)
         try:
             CHECKS[check](Node(context, spec), Expect(context.seen, [spec]))
@@ -113,6 +113,7 @@ def gpu_reading(reading, start=None, end=None):
         ("idle_temperature", gpu_reading("temperature", end={"error": "TIMEOUT"}), "unknown"),
         ("idle_power", gpu_reading("temperature", end={"error": "TIMEOUT"}), "passed"),
         ("idle_power", gpu_reading("processes", start=[77]), "unknown"),
+        ("idle_power", gpu_reading("memory_used", end=70 * 2**30), "unknown"),
         ("idle_power", gpu_reading("processes", end={"error": "NO_PERMISSION"}), "unknown"),
         ("links_up", gpu_reading("nvlink_state", end=[1] * 17 + [{"error": "NOT_SUPPORTED"}]), "unknown"),
         ("links_up", gpu_reading("nvlink_state", end=[0] + [1] * 16 + [{"error": "TIMEOUT"}]), "failed"),
@@ -159,6 +160,7 @@ LINK = " XC0 i0 Link 03 (0x040868e2 0x0000000{} 0x00000000)"
         ("no_xid_145", f"[9.0] {XID}145, RLW_SRC_TRACK Nonfatal{LINK.format(1)}", "failed"),
         ("no_xid_145", f"[9.0] {XID}145, RLW_RXPIPE Nonfatal{LINK.format(8)}", "passed"),
         ("no_xid_145", f"[99999999.0] {XID}145, RLW_RXPIPE Nonfatal{LINK.format(8)}", "failed"),
+        ("no_xid_145", "\n".join(f"[{at}.0] {XID}145, RLW_X Nonfatal{LINK.format(8)}" for at in (10**8, 9)), "failed"),
     ],
 )
 def test_a_kernel_log_line(judge, check, line, status):
@@ -180,6 +182,7 @@ def test_dcgm_incidents_about_absent_hardware_are_no_fault(judge):
     imex = "IMEX daemon status is 1 (not READY) Check IMEX installation, configuration,", "and network connectivity."
     assert judge("dcgm_health", health("NVLINK system", *imex), hardware={}) == "passed"
     assert judge("dcgm_health", health("NVLINK system", *imex)) == "failed"
+    assert judge("dcgm_health", health("NVLINK system", "IMEX domain status is DEGRADED (unhealthy)")) == "passed"
     assert judge("dcgm_health", health("NVLINK system", imex[0], "GPU 0's link 3 is down"), hardware={}) == "failed"
     assert judge("dcgm_health", health("NVLINK system", "link 0 is down"), hardware={"nvlinks": 0}) == "passed"
 

@@ -127,3 +127,16 @@ def test_without_a_cluster_the_suites_say_so_and_other_tests_are_left_alone(site
     run = site.run(paths=["other"], cluster=None)
     assert run.code == 0
     assert "1 passed, 1 skipped" in run.output
+
+
+def test_a_class_that_a_test_id_passes_by_is_not_selected(site):
+    site.checks("def test_a(node): assert node\nclass TestB:\n    def test_b(self, node): assert not node")
+    run = site.run(paths=["suites/test_site.py::test_a"])
+    assert (run.summary["verdict"], run.summary["counts"]["not_selected"]) == ("partial", 6)
+
+
+def test_two_files_cannot_share_their_ids(site):
+    site.checks("def test_a(node): assert not node").write("extra/__init__.py", "")
+    site.write("extra/test_site.py", "def test_a(node): assert node")
+    run = site.run(paths=["suites", "extra"])
+    assert (run.code, "the same ids" in run.output) == (4, True)

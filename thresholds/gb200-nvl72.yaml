@@ -25,6 +25,7 @@ limits:
       min: 700
       unit: GB/s
       source: NVIDIA/NVSentinel validation, GB200 on several nodes
+    # Fits a pair across racks. A job with many nodes in each rack should be faster, by how much we do not know.
     - when: {collective: all_reduce, nodes: 2+, size: 8GiB+, fabric: infiniband}
       min: 170
       unit: GB/s

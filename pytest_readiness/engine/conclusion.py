@@ -17,6 +17,7 @@ from pytest_readiness.model import hosts
 from pytest_readiness.model.findings import Status
 from pytest_readiness.model.results import Result
 from pytest_readiness.model.run import Counts, Summary, Suspect, Verdict
+from pytest_readiness.model.units import format_duration
 
 _MEANINGS = {
     Verdict.READY: "every applicable check passed",
@@ -101,6 +102,9 @@ def _standing_notes(run: Run) -> list[str]:
         )
     if setup.record.choices.expect:
         notes.append(f"--expect overrides the cluster file: {', '.join(setup.record.choices.expect)}.")
+    if setup.idle_window < setup.level.idle_window:
+        window, usual = format_duration(setup.idle_window), format_duration(setup.level.idle_window)
+        notes.append(f"The idle window was {window}, which is shorter than this level's {usual}.")
     if setup.replays:
         notes.append(f"Judged again from the replies of {setup.record.started:%Y-%m-%d %H:%M} UTC.")
     return notes

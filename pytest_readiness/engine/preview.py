@@ -22,6 +22,8 @@ def preview(setup: Setup, plan: Plan, every_target: bool) -> Iterator[Line]:
     for check, items in checks:
         if not check.active:
             yield Line(f"  {_row(check, items, every_target)}")
+    if window and setup.sheet.file.dcgm_watches == "enable":
+        yield Line("  DCGM's health watches are turned on where they are off; `dcgm_watches: leave` prevents that.")
     rounds = 0
     if any(check.active for check, _ in checks):
         yield Line(

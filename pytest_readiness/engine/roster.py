@@ -1,7 +1,7 @@
 """Who takes part in a check. A node that cannot must not cost its partner or its group their evidence."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 
 from pydantic import TypeAdapter
 
@@ -18,6 +18,7 @@ from pytest_readiness.workloads.leases import Leases
 
 _SETTLING = (2, 5, 10)  # seconds between looks at a node that may only be winding down from the last job
 _STAND_INS_TRIED = 4
+_JOB_GAVE_NOTHING = (Cause.TOOL_MISSING, Cause.NOT_PERMITTED, Cause.COMMAND, Cause.UNREADABLE, Cause.WRONG_JOB)
 _FINDINGS = TypeAdapter(dict[str, Finding])
 
 
@@ -29,13 +30,14 @@ class Unfit:
     for_shared_load: dict[str, Finding] = field(default_factory=dict)
 
     @classmethod
-    def after(cls, results: Iterable[Result]) -> "Unfit":
+    def after(cls, results: Collection[Result]) -> "Unfit":
         unfit = cls()
+        passed_somewhere = {result.check for result in results if result.status is Status.PASSED}
         for result in results:
             loaded = result.scope["load"] == "active"
             if result.cause is Cause.HARDWARE:
                 kept_from = unfit.for_any_load
-            elif loaded and _would_spoil_a_job(result):
+            elif loaded and _would_spoil_a_job(result, result.check in passed_somewhere):
                 kept_from = unfit.for_shared_load
             else:
                 continue
@@ -47,10 +49,11 @@ class Unfit:
         return self.for_shared_load | self.for_any_load if len(target.nodes) > 1 else self.for_any_load
 
 
-def _would_spoil_a_job(result: Result) -> bool:
+def _would_spoil_a_job(result: Result, others_passed: bool) -> bool:
     """A fleet that is slow throughout is still tested together; only a node that stands out is not."""
     if result.status is not Status.FAILED:
-        return result.cause is Cause.TIMED_OUT and "collective" in result.scope
+        no_evidence = result.cause is Cause.TIMED_OUT or (others_passed and result.cause in _JOB_GAVE_NOTHING)
+        return no_evidence and "collective" in result.scope
     odd = any(measurement.fleet_status is Status.FAILED for measurement in result.measurements)
     return odd or len(result.nodes) > 1 or result.cause is Cause.WORKLOAD
 
@@ -142,26 +145,10 @@ def _show_idle(nodes: list[NodeSpec], context: Context) -> tuple[dict[str, str],
             snapshot = Snapshot(node, replies[node.name])
             hostnames[node.name] = snapshot.file(requests.HOSTNAME) or node.name
             refused.pop(node.name, None)
-            if reason := _not_ready(snapshot):
+            if reason := snapshot.not_ready_for_load or snapshot.changed_since(context.window.of(node).end):
                 refused[node.name] = reason
         nodes = [node for node in nodes if node.name in refused and refused[node.name].cause is Cause.BUSY]
         if not nodes or pause is None:
             break
         context.phase.recorder.wait(pause)
     return hostnames, refused
-
-
-def _not_ready(snapshot: Snapshot) -> Finding | None:
-    node = snapshot.spec
-    if reason := snapshot.unreachable or snapshot.uncountable:
-        return reason
-    if snapshot.shortfall:
-        return replace(snapshot.shortfall, cause=Cause.HARDWARE, summary="the node has fewer GPUs than planned")
-    limit = node.profile.limit("gpu.idle_utilization", {"nodes": 1})
-    for index, gpu in snapshot.gpus.items():
-        # With MIG there is no utilization, and the list of processes has to do.
-        if limit and isinstance(gpu["utilization"], int) and not limit.admits(gpu["utilization"]):
-            return Finding(
-                Cause.BUSY, "the node is in use", f"GPU {index} is {gpu['utilization']} % busy", (node.name,)
-            )
-    return snapshot.not_idle

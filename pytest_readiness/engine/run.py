@@ -16,6 +16,7 @@ from pytest_readiness.evidence import folder
 from pytest_readiness.evidence.ledger import Ledger, merged
 from pytest_readiness.hooks import hooks
 from pytest_readiness.judgments.fleet import compare_with_fleet
+from pytest_readiness.model.base import BadInput
 from pytest_readiness.model.findings import Cause, Finding, Status
 from pytest_readiness.model.results import Result
 from pytest_readiness.targets.context import Context
@@ -40,7 +41,7 @@ class Run:
         live = setup.replays is None
         self._controller = LocalAccess(ShellKeys(via="local"), setup.site)
         self._recorder = Recorder(setup.folder, setup.access if live else None, self._controller if live else None)
-        self.window = IdleWindow(self._recorder)
+        self.window = IdleWindow(self._recorder, setup.selected)
         self._leases = Leases()
         self._launchers = [launcher(setup.site) for offered in hooks().readiness_launchers() for launcher in offered]
         self._unfit = Unfit()
@@ -53,12 +54,18 @@ class Run:
         """Claims the run folder. Only the controller does."""
         setup = self.setup
         if not setup.resumed:
+            setup.record.planned = [item.id for item in plan.items]
             setup.record.not_selected = sorted(plan.deselected)
             folder.create(setup.folder, setup.record)
         self._hold = folder.hold(setup.folder)
         if setup.replays and (setup.replays / "raw").is_dir():
             shutil.copytree(setup.replays / "raw", setup.folder / "raw", dirs_exist_ok=True)
         self.reload()
+        if setup.resumed and (lost := set(setup.record.planned) - self.results.keys() - {i.id for i in plan.items}):
+            raise BadInput(
+                f"--resume: the run still owes {min(lost)} and {len(lost) - 1} more, which were not collected. "
+                "Give the same suites/, without -k or -m."
+            )
 
     def reload(self) -> None:
         """Takes in what other processes, or the run before it was killed, have saved."""
@@ -82,6 +89,7 @@ class Run:
 
     def review_fitness(self) -> None:
         """Between checks, never within one, so that who takes part does not depend on which thread was first."""
+        self.compare([result for result in self.results.values() if result.scope["load"] == "active"])
         self._unfit = Unfit.after(self.results.values())
 
     def admit(self, trial: Trial, without: Mapping[str, Finding] | None = None) -> None:
@@ -121,27 +129,35 @@ class Run:
                 self.results[result.id] = merged(self.results.get(result.id), result)
 
     def execute(self, planned: Planned, body: Body, concurrency: int = 1) -> bool:
-        """Runs a check, and again without any node that spoilt it for the others. True if it asked a node."""
+        """Runs a check and its follow-ups. True if it asked a node."""
+        trial = self.trial(planned)
+        self.follow_up(trial, self._attempt(trial, body, concurrency, {}), body, concurrency)
+        return bool(trial.context.phase.cited)
+
+    def follow_up(self, trial: Trial, result: Result, body: Body, concurrency: int = 1) -> None:
+        """Runs the check again without any node that spoilt it for the others."""
         without: dict[str, Finding] = {}
-        phase = self._recorder.phase(planned.id)
-        for _ in range(1 + _FOLLOW_UPS):
-            trial = self.trial(planned)
-            trial.context.phase, phase.cited = phase, []
-            try:
-                self.admit(trial, without)
-                if trial.runnable:
-                    if planned.check.active:
-                        trial.context.seen.scope["concurrent_jobs"] = concurrency
-                    body(trial)
-            except BaseException:
-                self.abandon(trial)
-                raise
-            result = self.conclude(trial, planned_too=not without)
+        phase = trial.context.phase  # one phase for all, so that no reply replaces another
+        for _ in range(_FOLLOW_UPS):
             spoilers = _spoilers(result, trial)
             if not trial.runnable or not spoilers or len(spoilers) == len(trial.target.nodes):
-                break
+                return
             without |= spoilers
-        return bool(phase.cited)
+            trial = self.trial(trial.planned)
+            trial.context.phase, phase.cited = phase, []
+            result = self._attempt(trial, body, concurrency, without)
+
+    def _attempt(self, trial: Trial, body: Body, concurrency: int, without: Mapping[str, Finding]) -> Result:
+        try:
+            self.admit(trial, without)
+            if trial.runnable:
+                if trial.context.active:
+                    trial.context.seen.scope["concurrent_jobs"] = concurrency
+                body(trial)
+        except BaseException:
+            self.abandon(trial)
+            raise
+        return self.conclude(trial, planned_too=not without)
 
     def execute_together(self, items: Sequence[Planned], body: Body) -> None:
         """All are of one check. Load goes in rounds of disjoint groups."""

@@ -18,11 +18,13 @@ from pytest_readiness.evidence.report import (
     overview,
     printable,
     raw_text,
+    titled,
 )
 from pytest_readiness.model import hosts
 from pytest_readiness.model.base import digest
 from pytest_readiness.model.findings import Cause, Status
 from pytest_readiness.model.results import Result
+from pytest_readiness.targets.window import START
 
 _STATUS = {Status.PASSED: "passed", Status.FAILED: "failed", Status.UNKNOWN: "broken"}
 _UNFINISHED_FILE = "unfinished-result.json"
@@ -45,7 +47,9 @@ def write_allure(report: Report, folder: Path) -> None:
     (folder / "environment.properties").write_text("".join(properties), encoding="ascii")
     executor = {"name": "pytest-readiness", "buildName": summary.run, "reportName": summary.headline}
     _dump(folder / "executor.json", executor)
-    _dump(folder / "categories.json", [_category(cause) for cause in Cause])
+    categories = [_category(cause) for cause in Cause]
+    _dump(folder / "categories.json", categories)
+    _dump(folder / "allurerc.json", {"name": summary.headline, "categories": categories})  # Allure 3 reads only this
     writer = _Writer(report, folder)
     for result in report.results:
         writer.write(result)
@@ -78,9 +82,8 @@ class _Writer:
         self._report = report
         self._folder = folder
         self._attached: set[str] = set()
-        summary = report.summary
         # A simulated cluster's history must not mix with that of the real one of the same name.
-        self._cluster = f"{summary.cluster} ({SIMULATED})" if summary.simulated else summary.cluster
+        self._cluster = titled(report.summary)
 
     def write(self, result: Result) -> None:
         start = int(result.started.timestamp() * 1000)
@@ -92,9 +95,7 @@ class _Writer:
             "testCaseId": history,
             "name": name,
             "fullName": printable(f"{self._cluster}: {result.id}"),
-            "descriptionHtml": "".join(
-                f"<p>{html.escape(printable(text))}</p>" for text in (result.title, *result.notes)
-            ),
+            "descriptionHtml": "".join(f"<p>{html.escape(printable(text))}</p>" for text in _description(result)),
             "status": _STATUS[result.status],
             "stage": "finished",
             "start": start,
@@ -102,7 +103,10 @@ class _Writer:
             "labels": [{"name": key, "value": printable(value)} for key, value in self._labels(result)],
             # Excluded from the history's key, which must not change when a stand-in takes part.
             "parameters": [{"name": key, "value": printable(value), "excluded": True} for key, value in _scope(result)],
-            "steps": [*_measurement_steps(result), *self._author_steps(result)],
+            # Without times, Allure writes "Unknown" beside a step.
+            "steps": [
+                s | {"start": start, "stop": start} for s in (*_measurement_steps(result), *self._author_steps(result))
+            ],
             "attachments": list(self._attachments(result)),
         }
         if leading := result.leading:
@@ -125,7 +129,8 @@ class _Writer:
         if result.leading:
             for reference in _telling_first(result)[:_REPLIES_ATTACHED]:
                 file, _, request = reference.split("#", 2)
-                yield self._attach(f"raw reply: {request}, {Path(file).parent.name}, {Path(file).stem[:24]}", reference)
+                when = " at the window's start" * (Path(file).stem == START)
+                yield self._attach(f"raw reply of {Path(file).parent.name}{when}: {request}", reference)
 
     def _attach(self, name: str, key: str, text: str | None = None) -> Json:
         source = f"{digest(self._report.summary.run + key)}-attachment.txt"
@@ -160,8 +165,14 @@ def _telling_first(result: Result) -> list[str]:
 def _scope(result: Result) -> Iterator[tuple[str, str]]:
     yield from (("section", result.section), ("nodes", hosts.fold(result.nodes)))
     yield from ((key, str(value)) for key, value in result.scope.items())
+
+
+def _description(result: Result) -> Iterator[str]:
+    yield result.title
+    yield from explanation(result).splitlines()[-12:]
+    yield from result.notes
     for key, value in result.provenance.items():
-        yield key, ", ".join(f"{k} {v}" for k, v in value.items() if v) if isinstance(value, dict) else str(value)
+        yield f"{key}: " + (", ".join(f"{k} {v}" for k, v in value.items() if v) if isinstance(value, dict) else value)
 
 
 def _measurement_steps(result: Result) -> Iterator[Json]:

@@ -15,6 +15,7 @@ from pytest_readiness.evidence.report import (
     explanation,
     overview,
     printable,
+    titled,
 )
 from pytest_readiness.model import hosts
 from pytest_readiness.model.findings import Status
@@ -26,7 +27,7 @@ def write_junit(report: Report, path: Path) -> None:
     cases = [_case(result) for result in report.results]
     if report.looks_finished_but_is_not:
         cases.append(_unfinished())
-    suite = TestSuite(f"{summary.cluster} ({SIMULATED})" if summary.simulated else summary.cluster)
+    suite = TestSuite(titled(summary))
     suite.timestamp = summary.started.isoformat(timespec="seconds")
     suite.append(_properties(overview(summary).items()))
     _write(suite, cases, path)

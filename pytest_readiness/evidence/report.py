@@ -36,19 +36,24 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
+def titled(summary: Summary) -> str:
+    return f"{summary.cluster} ({SIMULATED})" if summary.simulated else summary.cluster
+
+
 def overview(summary: Summary) -> dict[str, str]:
-    """The facts that stand beside every verdict."""
+    """The facts that stand beside every verdict. Allure shows the first five without a click."""
+    counts = summary.counts
     facts = {
         "verdict": summary.verdict.value,
-        "headline": summary.headline,
         "level": summary.level,
-        "cluster": summary.cluster,
-        "evidence": SIMULATED if summary.simulated else "live",
+        "cluster": titled(summary),
+        "driver": "; ".join(f"{version} on {nodes}" for version, nodes in summary.drivers.items()) or "not read",
+        "left_out": f"{counts.not_applicable} not applicable, {counts.not_selected} not selected",
+        "simulated": str(summary.simulated).lower(),
         "finished": str(summary.finished).lower(),
         "run": summary.run,
         "rejudged_from": summary.rejudged_from or "",
         "nodes": summary.nodes,
-        "driver": "; ".join(f"{version} on {nodes}" for version, nodes in summary.drivers.items()) or "not read",
         "limits": "; ".join("{profile} version {version} ({digest})".format(**one) for one in summary.limits),
         "expect_overridden": ", ".join(summary.choices["expect"]),
         "faults_injected": ", ".join(summary.choices["inject"]),

@@ -67,8 +67,10 @@ def read_kernel_log(text: str) -> KernelLog:
         if log.first_uptime is None:
             log.first_uptime = _uptime(line)
         if "Xid" in line and (kind := _event(line)):
-            lines = _count(line) + (events[kind].lines if kind in events else 0)
-            events[kind] = replace(kind, lines=lines, last_line=line.strip(), last_uptime=_uptime(line))
+            event = replace(kind, lines=0, last_line=line.strip(), last_uptime=_uptime(line))
+            before = events.get(kind, event)
+            latest = max(event, before, key=lambda one: one.last_uptime or 0)  # a thinned log is out of order
+            events[kind] = replace(latest, lines=before.lines + _count(line))
         elif "PCIe Bus Error" in line and (match := _AER.search(line)):
             aer[Aer(match[1], match[2])] = None
         elif "libnccl" in line and _NCCL_SEGFAULT.search(line):

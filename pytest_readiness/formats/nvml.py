@@ -5,8 +5,15 @@ from typing import Any
 
 _FABRIC_STATES = ("Not Supported", "Not Started", "In Progress", "Completed")
 _FABRIC_SUMMARIES = ("Not Supported", "Healthy", "Unhealthy", "Limited Capacity")
-# Two-bit flags of the health mask, by their shift. A flag is raised when it is 1.
-_FABRIC_FLAGS = {0: "degraded bandwidth", 2: "route recovery", 4: "route unhealthy", 6: "access timeout recovery"}
+# Two-bit flags of the health mask, by their shift. Each has one value that is bad.
+_FABRIC_FLAGS = {
+    (0, 1): "degraded bandwidth",
+    (2, 1): "route recovery",
+    (4, 1): "route unhealthy",
+    (6, 1): "access timeout recovery",
+    (12, 2): "no partition assigned",
+    (14, 2): "Fabric Manager disconnected",
+}
 _RECOVERY_ACTIONS = (
     "none",
     "GPU reset",
@@ -36,7 +43,7 @@ class Fabric:
 
 def read_fabric(raw: dict[str, Any]) -> Fabric:
     mask = raw["health_mask"]
-    flags = [name for shift, name in _FABRIC_FLAGS.items() if mask >> shift & 3 == 1]
+    flags = [name for (shift, bad), name in _FABRIC_FLAGS.items() if mask >> shift & 3 == bad]
     if mask >> 8 & 0xF > 1:
         flags.append("incorrect configuration")
     state, summary = _named(_FABRIC_STATES, raw["state"]), _named(_FABRIC_SUMMARIES, raw["health_summary"])

@@ -36,6 +36,7 @@ class Document:
     @classmethod
     def parse(cls, name: str, text: str) -> "Document":
         document = cls(name)
+        text = text.replace("\N{NO-BREAK SPACE}", " ")  # as pasted from a web page
         try:
             root = yaml.compose(text, yaml.SafeLoader)
         except yaml.MarkedYAMLError as error:
@@ -90,7 +91,7 @@ class Document:
 
     def _explain(self, error: ErrorDetails, at: Place) -> str:
         place, message = (*at, *error["loc"]), error["msg"].removeprefix("Value error, ")
-        if error["type"] == "unknown_key":
+        if error["type"] == "bad_key":
             place = (*place, error.get("ctx", {})["key"])
         elif error["type"] == "missing":
             message = "this key is required"

@@ -12,11 +12,13 @@ SECONDS_TO_FIRST_VERDICT = 60  # dcgmi's own help: a new watch needs this long b
 _ONLY_IMEX = re.compile(r"(?:(?:, )?IMEX \w+ status is \w+ \([^)]*\)[^,]*(?:, [a-z][^,]*)*)+")
 
 
-def concerns_absent_hardware(incident: Incident, hardware: Hardware) -> bool:
-    """DCGM reports NVLink down on cards without it, and IMEX down on nodes that need none."""
+def _is_not_this_nodes_fault(incident: Incident, hardware: Hardware) -> bool:
+    """DCGM reports NVLink down on cards without it, and IMEX down on nodes that need none. Every node of an IMEX
+    domain reports any gap in it, and the IMEX check says whose that is."""
     if incident.system.upper().startswith("NVLINK") and not hardware.has("nvlink"):
         return True
-    return not hardware.has("multi_node_nvlink") and bool(_ONLY_IMEX.fullmatch(incident.message))
+    own_daemon = hardware.has("multi_node_nvlink") and "IMEX daemon" in incident.message
+    return bool(_ONLY_IMEX.fullmatch(incident.message)) and not own_daemon
 
 
 def health_problems(health: Health, hardware: Hardware) -> list[Finding]:
@@ -31,5 +33,5 @@ def health_problems(health: Health, hardware: Hardware) -> list[Finding]:
             advice="Follow DCGM's message, then run `dcgmi diag -r 3` on the node.",
         )
         for incident in incidents
-        if not concerns_absent_hardware(incident, hardware)
+        if not _is_not_this_nodes_fault(incident, hardware)
     ]

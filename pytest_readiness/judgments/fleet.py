@@ -48,7 +48,10 @@ def _against_median(name: str, rule: FleetRule, peers: Peers, metric: Metric) ->
 def _against_majority(name: str, peers: Peers) -> None:
     (commonest, most), *others = Counter(measurement.value for _, measurement in peers).most_common()
     tied = bool(others) and others[0][1] == most
+    alone = len({result.id for result, _ in peers}) == 1
     for result, measurement in peers:
+        if alone and len(peers) > 1:
+            measurement.limit = "as on the node's other parts; no other node was there to compare with"
         if len(peers) == 1:
             measurement.fleet_status = Status.UNKNOWN
             advice = "State the planned value under `expect`, or run more than one node."

@@ -22,17 +22,12 @@ class Asked:
     fabric: str
 
     def node_of(self, host: str) -> str | None:
-        """nccl-tests and NCCL cut a host name at its first dot."""
-        short = _short(host)
+        short = hosts.short(host)
         for names in ({node: node for node in self.hostnames}, self.hostnames):
-            matches = [node for node, name in names.items() if _short(name) == short]
+            matches = [node for node, name in names.items() if hosts.short(name) == short]
             if len(matches) == 1:
                 return matches[0]
         return None
-
-
-def _short(host: str) -> str:
-    return host.partition(".")[0].casefold()
 
 
 def problems(run: Run) -> list[Finding]:
@@ -90,9 +85,9 @@ def _sockets(run: Run, asked: Asked) -> Iterator[Finding]:
 def _differences(run: Run, asked: Asked) -> Iterator[tuple[str, str]]:
     if run.test and not run.test.startswith(f"{asked.collective}_perf"):
         yield "another collective ran", f"{run.test} instead of {asked.collective}_perf"
-    ranks = Counter(_short(host) for host in run.hosts.values())
+    ranks = Counter(hosts.short(host) for host in run.hosts.values())
     planned = [
-        Counter(_short(name) for name in names for _ in range(asked.ranks_per_node))
+        Counter(hosts.short(name) for name in names for _ in range(asked.ranks_per_node))
         for names in (asked.hostnames, asked.hostnames.values())
     ]
     if ranks not in planned:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, StringConstraints, model_validator
+from pydantic.fields import FieldInfo
 from pydantic_core import PydanticCustomError
 
 
@@ -28,7 +29,7 @@ def digest(text: str) -> str:
 
 
 class InputModel(BaseModel):
-    """Part of a file that people write: an unknown key is an error, and an empty one is left out."""
+    """Part of a file that people write: an unknown key is an error."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, serialize_by_alias=True)
 
@@ -37,12 +38,22 @@ class InputModel(BaseModel):
     def _refuse_unknown_keys(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        known = [field.alias or name for name, field in cls.model_fields.items()]
-        for key in data:
+        known = {field.alias or name: field for name, field in cls.model_fields.items()}
+        for key, value in data.items():
             if key not in known and cls.model_config.get("extra") != "allow":
-                hint = suggestion(str(key), known)
-                raise PydanticCustomError("unknown_key", "unknown key '{key}'. {hint}", {"key": key, "hint": hint})
-        return {key: value for key, value in data.items() if value is not None}
+                raise _bad_key(key, f"unknown key '{key}'. {suggestion(str(key), known)}")
+            # A section whose lines are all commented out is harmless. A value that a template left blank is not.
+            if value is None and key in known and not _is_section(known[key]):
+                raise _bad_key(key, "this key has no value. Give it one, or remove it.")
+        return {key: value for key, value in data.items() if value is not None or key not in known}
+
+
+def _is_section(field: FieldInfo) -> bool:
+    return field.default_factory is not None or isinstance(field.default, InputModel)
+
+
+def _bad_key(key: object, message: str) -> PydanticCustomError:
+    return PydanticCustomError("bad_key", "{message}", {"key": key, "message": message})
 
 
 def one_of(*words: str) -> BeforeValidator:

@@ -12,9 +12,9 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, Positiv
 from pytest_readiness.model import hosts
 from pytest_readiness.model.base import ONE_OR_MORE, InputModel, Text, one_of
 from pytest_readiness.model.limits import Overrides, Profile, SchemaVersion
+from pytest_readiness.model.sections import SECTIONS
 from pytest_readiness.model.units import Duration
 
-SECTIONS = ("foundation", "gpu", "nvlink", "phy", "fabric", "switch", "job", "storage", "facility")
 PLACES = ("rack", "leaf", "su", "tenant", "nvlink_domain")
 
 
@@ -117,7 +117,7 @@ class ClusterFile(Overrides):
     dcgm_watches: Annotated[Literal["enable", "leave"], one_of("enable", "leave")] = "enable"
     expect: Expected = Expected()
     runtime: Runtime = Runtime()
-    out_of_scope: tuple[OutOfScope, ...] = ()
+    out_of_scope: tuple[OutOfScope, ...] = Field(default_factory=tuple)
     nodes: Annotated[tuple[NodeGroup, ...], Field(min_length=1)]
 
 

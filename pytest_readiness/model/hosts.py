@@ -53,5 +53,11 @@ def _size(term: str) -> int:
     )
 
 
+def short(host: str) -> str:
+    """For comparing host names, which tools cut at the first dot and spell in either case."""
+    return host.partition(".")[0].casefold()
+
+
 def fold(names: Iterable[str]) -> str:
-    return str(NodeSet.fromlist(list(names), resolver=RESOLVER_NOGROUP))
+    listed = list(names)
+    return listed[0] if len(listed) == 1 else str(NodeSet.fromlist(listed, resolver=RESOLVER_NOGROUP))

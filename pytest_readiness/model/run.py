@@ -56,7 +56,8 @@ class RunRecord(BaseModel):
     choices: Choices
     limits: list[dict[str, str]]
     rejudged_from: str | None = None
-    not_selected: list[str] = []  # result ids, so that a resumed or rejudged run keeps its selection
+    planned: list[str] = []  # result ids, so that a resumed or rejudged run keeps its selection
+    not_selected: list[str] = []
 
 
 class Verdict(StrEnum):

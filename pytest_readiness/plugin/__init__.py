@@ -5,6 +5,8 @@ from collections.abc import Generator
 
 import pytest
 
+from pytest_readiness.model.sections import SECTIONS
+
 TARGET_FIXTURES = ("node", "pair", "group", "cluster")
 SCOPE_MARKERS = {
     "single_node": "once for each node",
@@ -13,7 +15,6 @@ SCOPE_MARKERS = {
     "cluster_wide": "once for the whole cluster",
     "group_by": "for each group of nodes that share a label, as in group_by('leaf')",
 }
-SECTION_MARKERS = ("foundation", "gpu", "nvlink", "phy", "fabric", "switch", "job", "storage", "facility")
 _STARTERS = ("readiness_cluster", "readiness_resume", "readiness_rejudge")
 
 
@@ -66,7 +67,7 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, int, int]:
 def pytest_configure(config: pytest.Config) -> None:
     for name, text in SCOPE_MARKERS.items():
         config.addinivalue_line("markers", f"{name}: readiness: run {text}.")
-    for name in SECTION_MARKERS:
+    for name in SECTIONS:
         config.addinivalue_line("markers", f"{name}: readiness: the check belongs to the {name} section.")
     config.addinivalue_line("markers", "active(load=''): readiness: the check puts load on its nodes.")
     config.addinivalue_line("markers", "needs(feature): readiness: applies only to profiles with this feature.")

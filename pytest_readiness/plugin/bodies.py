@@ -33,6 +33,13 @@ def needs_own_setup(item: pytest.Function) -> str | None:
     return None
 
 
+def can_take_other_nodes(item: pytest.Function) -> bool:
+    """False if a fixture of the site's was made from the target, and so would not fit a stand-in."""
+    theirs = [definitions[-1] for name, definitions in item._fixtureinfo.name2fixturedefs.items() if name not in VALUES]
+    made_from_target = any(name in VALUES for definition in theirs for name in definition.argnames)
+    return not made_from_target and not inspect.iscoroutinefunction(item.obj)
+
+
 def _is_parameter(item: pytest.Function, name: str) -> bool:
     return item._fixtureinfo.name2fixturedefs[name][-1].func.__name__ == "get_direct_param_fixture_func"
 

@@ -33,6 +33,7 @@ class Collection:
         self._possible: dict[str, str] = {}  # the check of every result id that the suites could give
         self._files_read: set[str] = set()
         self._file_names: dict[Path, str] = {}
+        self._unopened: dict[pytest.Collector, None] = {}  # classes that a test id on the command line passed by
         self._errors: dict[str, None] = {}
 
     @pytest.hookimpl(tryfirst=True)
@@ -54,6 +55,7 @@ class Collection:
         made = yield
         self._files_read.add(self._file_name(collector.path))
         nodes = made if isinstance(made, list) else [made] if made else []
+        self._unopened.update((node, None) for node in nodes if isinstance(node, pytest.Collector))
         looks_like_a_check = (
             name.startswith("test") if inspect.isfunction(obj) else inspect.isclass(obj) and name.startswith("Test")
         )
@@ -67,6 +69,7 @@ class Collection:
         self, collector: pytest.Collector
     ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
         report = yield
+        self._unopened.pop(collector, None)
         if not report.passed:
             name = self._name(collector)
             self._files_read.add(name)
@@ -93,6 +96,10 @@ class Collection:
             return
         errors = list(self._errors)
         self._read_the_rest(session)
+        errors += self._same_names()
+        if record.rejudged_from:  # a result whose check has since been deleted must not vanish from the verdict
+            before = {id: id.partition("[")[0] for id in record.planned if "::" in id}
+            self._possible |= {id: check for id, check in before.items() if check not in self._checks}
         chosen = {planned.id for planned in self.plan.items}
         self.plan.deselected = {id: check for id, check in self._possible.items() if id not in chosen}
         for check, _, covered in self._checks.values():
@@ -108,13 +115,20 @@ class Collection:
 
     def _read_the_rest(self, session: pytest.Session) -> None:
         """Paths, --ignore and --lf never collect what they leave out, and a verdict must not overlook it."""
-        for file in self._suites.files():
-            if (name := self._file_name(file)) not in self._files_read:
-                self._possible[name] = name
-                with contextlib.suppress(Exception, pytest.skip.Exception, pytest.fail.Exception):
-                    for item in _items_of(pytest.Module.from_parent(session, path=file)):
-                        self._planned(item)
-                    del self._possible[name]
+        unread = [file for file in self._suites.files() if self._file_name(file) not in self._files_read]
+        for collector in [*self._unopened, *(pytest.Module.from_parent(session, path=file) for file in unread)]:
+            name = self._name(collector)
+            self._possible[name] = name
+            with contextlib.suppress(Exception, pytest.skip.Exception, pytest.fail.Exception):
+                for item in _items_of(collector):
+                    self._planned(item)
+                del self._possible[name]
+
+    def _same_names(self) -> Iterator[str]:
+        first: dict[str, Path] = {}
+        for path, name in self._file_names.items():
+            if path.is_file() and first.setdefault(name, path.resolve()) != path.resolve():
+                yield f"{first[name]} and {path} would give results the same ids; rename one of the files"
 
     def _check_of(self, function: pytest.Function) -> tuple[Check, str | None, Coverage] | None:
         name = f"{self._name(function.parent)}::{function.originalname}"

@@ -130,7 +130,9 @@ class Execution:
             self._unsaved = None
             trial.output[:0] = report.capstdout, report.capstderr
             bodies.describe(item, trial)
-            self._run.conclude(trial)
+            result = self._run.conclude(trial)
+            if report.when == "call" and bodies.can_take_other_nodes(item):
+                self._run.follow_up(trial, result, lambda again: bodies.call(item, again, item.funcargs))
             if trial.context.phase.cited and not trial.context.active:
                 why = item.stash[_OWN_SETUP]
                 self.warnings[f"{trial.planned.check.name} ran one target at a time, since {why}."] = None

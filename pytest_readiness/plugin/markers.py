@@ -9,8 +9,9 @@ import pytest
 from pytest_readiness.engine.plan import Check
 from pytest_readiness.model.base import BadInput, digest, suggestion
 from pytest_readiness.model.limits import FEATURES
+from pytest_readiness.model.sections import SECTIONS
 from pytest_readiness.model.topology import Scope
-from pytest_readiness.plugin import SCOPE_MARKERS, SECTION_MARKERS
+from pytest_readiness.plugin import SCOPE_MARKERS
 
 OTHER_SECTION = "site"
 FIXTURES_OF_SCOPE = {
@@ -50,7 +51,7 @@ def read_check(name: str, function: pytest.Function, fixtures: Collection[str]) 
     active = function.get_closest_marker("active")
     check = Check(
         name=name,
-        section=next((mark.name for mark in marks if mark.name in SECTION_MARKERS), OTHER_SECTION),
+        section=next((mark.name for mark in marks if mark.name in SECTIONS), OTHER_SECTION),
         scope=scope,
         title=(inspect.getdoc(function.obj) or "").partition("\n")[0],
         active=active is not None,

@@ -1,6 +1,7 @@
 """One node's replies at one moment."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -80,13 +81,42 @@ class Snapshot:
             if isinstance(raw["processes"], list) and raw["processes"]:
                 pids = ", ".join(map(str, raw["processes"][:5]))
                 return Finding(Cause.BUSY, "the node is in use", f"GPU {index} runs process {pids}", node)
-            used, utilization = raw["memory_used"], raw["utilization"]
-            if isinstance(used, int) and isinstance(utilization, int) and utilization and used > _MEMORY_IN_USE:
-                return Finding(Cause.BUSY, "the node is in use", f"GPU {index} is {utilization} % busy", node)
+            if isinstance(used := raw["memory_used"], int) and used > _MEMORY_IN_USE:
+                return Finding(Cause.BUSY, "the node is in use", f"GPU {index} holds {used / 2**30:.0f} GiB", node)
         for raw in self.gpus.values():
             if error := error_of(raw["processes"]):
                 return Finding(Cause.UNREADABLE, "the GPUs' processes could not be listed", error, node)
         return self.no_nvml
+
+    @property
+    def not_ready_for_load(self) -> Finding | None:
+        node = (self.spec.name,)
+        if reason := self.unreachable or self.uncountable:
+            return reason
+        if self.shortfall:
+            return replace(self.shortfall, cause=Cause.HARDWARE, summary="the node has fewer GPUs than planned")
+        limit = self.spec.profile.limit("gpu.idle_utilization", {"nodes": 1})
+        for index, raw in self.gpus.items():
+            if limit and isinstance(percent := raw["utilization"], int) and not limit.admits(percent):
+                return Finding(Cause.BUSY, "the node is in use", f"GPU {index} is {percent} % busy", node)
+            # With MIG there is no utilization, and the other signs have to do.
+            for error in {error_of(raw["utilization"]), error_of(raw["memory_used"])} - {None, "NOT_SUPPORTED"}:
+                return Finding(Cause.UNREADABLE, "the node could not be shown idle", f"GPU {index}: {error}", node)
+        return self.not_idle
+
+    def changed_since(self, earlier: "Snapshot") -> Finding | None:
+        """What was found before a reboot or a new driver is not true of the node that would take the load."""
+        pairs = ((self.file(requests.BOOT_ID), earlier.file(requests.BOOT_ID)), (self.driver, earlier.driver))
+        if any(now and then and now != then for now, then in pairs):
+            summary = "the node has rebooted or changed its driver since the idle window"
+            return Finding(Cause.LEFT_OUT, summary, nodes=(self.spec.name,), advice="Start a new run.")
+        return None
+
+    @property
+    def machine(self) -> tuple[str, ...]:
+        """Tells one machine from another: its host name and its GPUs. Empty where those are not known."""
+        uuids = [uuid for raw in self.gpus.values() if isinstance(uuid := raw.get("uuid"), str)]
+        return (self.file(requests.HOSTNAME) or "", *uuids) if uuids else ()
 
     @cached_property
     def driver(self) -> str | None:

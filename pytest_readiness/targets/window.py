@@ -1,5 +1,6 @@
 """The idle window: one snapshot of every node at its start, and one at its end."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,6 +8,7 @@ from functools import cached_property
 from pytest_readiness.access.record import Recorder
 from pytest_readiness.formats.dcgmi import read_watches
 from pytest_readiness.judgments.dcgm import WATCHED_SYSTEMS
+from pytest_readiness.model import hosts
 from pytest_readiness.model.cluster import ClusterFile, NodeSpec
 from pytest_readiness.model.findings import Cause, Finding, Unread
 from pytest_readiness.model.protocol import Reply, Request
@@ -39,15 +41,34 @@ class NodeWindow:
 
 
 class IdleWindow:
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: Recorder, planned: Sequence[NodeSpec]) -> None:
+        self._planned = planned
         self._recorder = recorder
         self._nodes: dict[str, NodeWindow] = {}
 
     def of(self, node: NodeSpec) -> NodeWindow:
         """Always from the record, so that a worker, a resumed run and a replay all see the same."""
         if node.name not in self._nodes:
-            self._nodes[node.name] = NodeWindow(self._saved(node, START), self._saved(node, END))
+            start, end = self._saved(node, START), self._saved(node, END)
+            if twin := self._twin(node, end):
+                error = f"the machine that answered, {end.machine[0]}, also answered for {twin}"
+                asked = requests.at_end(node.profile.hardware, sudo=False)
+                start = end = Snapshot(node, {one.name: Reply(outcome="unreachable", error=error) for one in asked})
+            self._nodes[node.name] = NodeWindow(start, end)
         return self._nodes[node.name]
+
+    def _twin(self, node: NodeSpec, end: Snapshot) -> str | None:
+        """A wrong alias or DNS entry lets one machine answer for two nodes. It counts only under its own name."""
+        if not end.machine or hosts.short(end.machine[0]) == hosts.short(node.name):
+            return None
+        return next((name for name in self._names_by_machine[end.machine] if name != node.name), None)
+
+    @cached_property
+    def _names_by_machine(self) -> dict[tuple[str, ...], list[str]]:
+        names = defaultdict(list)
+        for node in self._planned:
+            names[self._saved(node, END).machine].append(node.name)
+        return names
 
     def reference(self, node: NodeSpec, phase: str, request: str) -> str:
         return self._recorder.phase(phase).reference(node.name, request)

@@ -17,8 +17,8 @@ from pytest_readiness.model.protocol import Command, Reply, Sieve
 # A large job prints hundreds of megabytes of debug lines. Of those, each host's choice of network is the evidence.
 _DEBUG_LINES = Sieve(
     head=256 * 2**10,
-    noise=r"^(?:\S+ ?)?[\w.-]+:\d+:\d+ \[\d+\] NCCL INFO ",
-    keep=r"([\w.-]+):\d+:\d+ \[\d+\] NCCL INFO .*?(Using network .*|via NET/.*|via P2P/MNNVL|[Pp]rovider is \w+)",
+    noise=r"^.{0,40}?[\w.-]{1,128}:\d+:\d+ \[\d+\] NCCL INFO ",
+    keep=r"([\w.-]{1,128}):\d+:\d+ \[\d+\] NCCL INFO .*?(Using network .*|via NET/.*|via P2P/MNNVL|[Pp]rovider is \w+)",
 )
 
 
@@ -40,7 +40,7 @@ class Job:
 
     def request(self, argv: list[str], env: Mapping[str, str] | None = None) -> Command:
         return Command(
-            name=f"{self.collective} on {len(self.nodes)} nodes ({digest(','.join(self.names))[:8]})",
+            name=f"{self.collective} job ({digest(','.join(self.names))[:8]})",
             argv=tuple(argv),
             env=dict(env or {}),
             timeout=self.deadline,

@@ -98,7 +98,8 @@ class Site:
         return path
 
     def cluster(self, **keys):
-        return self.write("fixtures/clusters/small.yaml", yaml.safe_dump(SMALL | keys, sort_keys=False))
+        file = {key: value for key, value in (SMALL | keys).items() if value is not None}
+        return self.write("fixtures/clusters/small.yaml", yaml.safe_dump(file, sort_keys=False))
 
     def checks(self, source, name="test_site.py"):
         self.write(f"suites/{name}", "import pytest\n" + textwrap.dedent(source))
