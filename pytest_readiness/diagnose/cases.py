@@ -23,6 +23,7 @@ class Case:
     jobs: int  # the bad jobs that no other case explains
     seen: list[Seen]  # the same, the smallest first
     causes: list[Cause]  # the likeliest first. What their shares leave goes to chance, or to several faults at once
+    jointly: list[Cause]  # several faults that explain it between them, each with the share of them all
     quiet: int  # steps since the last of them
 
     @property
@@ -144,8 +145,10 @@ def _rank(own: int, history: History, step: int) -> tuple[Case | None, list[Caus
     total = sum(math.exp(weight - top) for weight in (*rivals, *(cause.weight for cause in causes)))
     for cause in causes:
         cause.share = math.exp(cause.weight - top) / total
+    for part in parts:
+        part.share = math.exp(jointly - top) / total
     seen = [history.seen[index] for index in order]
-    case = Case(own, seen, causes, step - max(one.step for one in seen))
+    case = Case(own, seen, causes, parts, step - max(one.step for one in seen))
     return case, parts if jointly > causes[0].weight else []
 
 

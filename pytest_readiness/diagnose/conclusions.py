@@ -27,7 +27,7 @@ _KINDS: dict[str, Kind] = {"node": "node", "nic": "nic", "pair": "pair", "uplink
 _NEXT_STEPS = {
     "node": "Keep work off {0}. Check its GPUs, PCIe links and NICs, then run again with a good partner in --nodes.",
     "nic": "Reseat or replace the cable and the transceivers of {0} (node/rail), then the NIC and its switch port.",
-    "pair": "Trace the route between {0} (ibtracert, traceroute) and check each link on it. Both nodes work with others.",
+    "pair": "Trace the route between {0} (ibtracert, traceroute) and check each link on it.",
     "uplink": "Check the state, speed and error counters of the links from {0} to the spines.",
     "switch": "Check the logs, temperature and port counters of {0}. If it is clean, look for what its nodes share.",
     "size": "Replace no part. Check routing, congestion control, oversubscription and NCCL's settings at that size.",

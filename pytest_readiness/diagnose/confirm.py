@@ -39,7 +39,9 @@ def _worth(job: Job, case: Case, causes: list[Cause], roster: Roster) -> float:
         return 0
     chances = [(cause.share, cause.spoils(job, roster.layout)) for cause in causes]
     # The share of chance and of several faults at once is taken as a rival that expects a pass.
-    total = 1 - sum(cause.share for cause in case.causes) + sum(share for share, _ in chances)
+    # Where concurrency is among those, it has rounds of its own.
+    crowded = next((part.share for part in case.jointly if part.kind == "crowd"), 0)
+    total = 1 - crowded - sum(cause.share for cause in case.causes) + sum(share for share, _ in chances)
     if total <= 0:
         return 0
     failing = sum(share * chance for share, chance in chances)

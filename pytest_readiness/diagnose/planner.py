@@ -4,7 +4,7 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from pytest_readiness.diagnose.cases import SURE, Case
+from pytest_readiness.diagnose.cases import Case
 from pytest_readiness.diagnose.confirm import confirming_jobs
 from pytest_readiness.diagnose.history import History
 from pytest_readiness.diagnose.jobs import RING, Job, Purpose, disjoint, members
@@ -12,6 +12,7 @@ from pytest_readiness.diagnose.roster import Roster, in_doubt
 from pytest_readiness.diagnose.screening import halves_of_rails, screen, sweep
 from pytest_readiness.diagnose.search import crowding_jobs, searching_jobs
 
+_WORTH_A_ROUND = 0.001  # the share from which concurrency is tested, which takes a round to itself
 _TRIES = 2  # for a job that gives no evidence, and for a node that has no passing job
 
 
@@ -34,8 +35,8 @@ class Planner:
         roster = Roster(history, pool, cases, self._rng)
         pending = sorted((case for case in cases if not case.solved and not case.cold), key=_narrow_first)
         for case in pending:
-            crowd = next((cause for cause in case.causes[:3] if cause.kind == "crowd"), None)
-            if crowd and crowd.share > 1 - SURE and (jobs := crowding_jobs(crowd, case, roster)):
+            crowd = next((cause for cause in (*case.causes[:3], *case.jointly) if cause.kind == "crowd"), None)
+            if crowd and crowd.share > _WORTH_A_ROUND and (jobs := crowding_jobs(crowd, case, roster)):
                 return jobs
         for case in pending:
             roster.take(confirming_jobs(case, roster) if _is_narrow(case) else searching_jobs(case, roster))
