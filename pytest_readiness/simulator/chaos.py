@@ -151,7 +151,7 @@ def score(method: Method, row: Row, fleet: Fleet, seeds: range, noise: float) ->
 
     nodes = len(fleet.machines)
     exact = share([named == truth for _, _, truth, named in runs])
-    blamed = share([any(part.kind != "group" for part in named - truth) for _, _, truth, named in runs])
+    blamed = share([any(_blames_healthy(part, truth) for part in named) for _, _, truth, named in runs])
     green = sum(answer.green and bench.failed_jobs > 0 for bench, answer, _, _ in runs)
     rounds = median([bench.rounds for bench, *_ in runs])
     return Score(
@@ -172,6 +172,12 @@ def score(method: Method, row: Row, fleet: Fleet, seeds: range, noise: float) ->
 
 def _comparable(part: Part) -> Part:
     return part._replace(names=()) if part.size else part
+
+
+def _blames_healthy(part: Part, truth: set[Part]) -> bool:
+    """A group blames no part, and the node that holds a faulty NIC is not healthy."""
+    holders = {Part("node", (one.names[0].partition("/")[0],)) for one in truth if one.kind == "nic"}
+    return part.kind != "group" and part not in truth | holders
 
 
 def _extent(part: Part) -> int:

@@ -1,0 +1,1 @@
+"""The chaos scorecard, beside reimplementations of two published methods: `python -m benchmarks.isolation`."""
