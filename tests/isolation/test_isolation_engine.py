@@ -1,0 +1,137 @@
+"""The engine on a fabric that it was not written against."""
+
+import itertools
+
+import pytest
+from other_fabric import OtherFabric, named
+
+from pytest_readiness.diagnose.jobs import Job, Outcome, Purpose
+from pytest_readiness.diagnose.screening import sweep, sweep_rounds
+
+SEEDS = 30
+FAULTS = {
+    "none": ({}, set()),
+    "slow node": ({"nodes": {11: 0.75}}, {("node", "h11")}),
+    "dead node": ({"crashes": {44: 1}}, {("node", "h44")}),
+    "four nodes": ({"nodes": {1: 0.7, 2: 0.4, 3: 0.8}, "crashes": {30: 1}}, {("node", f"h{n}") for n in (1, 2, 3, 30)}),
+    "intermittent node": ({"crashes": {20: 0.7}}, {("node", "h20")}),
+    "nic": ({"nics": {(5, 3): 0.3}}, {("nic", "h5/3")}),
+    "two nics": ({"nics": {(5, 3): 0.3, (25, 0): 0.1}}, {("nic", "h5/3"), ("nic", "h25/0")}),
+    "uplink": ({"uplinks": {"sw2": 0.7}}, {("uplink", "sw2")}),
+    "two uplinks": ({"uplinks": {"sw2": 0.7, "sw0": 0.3}}, {("uplink", "sw2"), ("uplink", "sw0")}),
+    "node under an uplink": ({"uplinks": {"sw1": 0.6}, "nodes": {11: 0.7}}, {("uplink", "sw1"), ("node", "h11")}),
+    "switch": ({"switches": {"sw3": 0.65}}, {("switch", "sw3")}),
+    "pair in a leaf": ({"pairs": {(10, 17): 0.7}}, {("pair", "h10", "h17")}),
+    "pair across leaves": ({"pairs": {(2, 41): 0.3}}, {("pair", "h2", "h41")}),
+    "two pairs": ({"pairs": {(2, 41): 0.3, (10, 17): 0.6}}, {("pair", "h2", "h41"), ("pair", "h10", "h17")}),
+    "pair and node": ({"pairs": {(2, 41): 0.3}, "crashes": {7: 1}}, {("pair", "h2", "h41"), ("node", "h7")}),
+    "small scale": ({"from_size": 6}, {("group", 6)}),
+    "large scale": ({"from_size": 37}, {("group", 37)}),
+    "scale and node": ({"from_size": 20, "nodes": {4: 0.6}}, {("group", 20), ("node", "h4")}),
+    "everything slow": ({"from_size": 2}, {("group", 2)}),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_names_the_fault(fault):
+    faults, truth = FAULTS[fault]
+    answers = [named(OtherFabric(seed=seed, **faults).diagnose()) for seed in range(SEEDS)]
+    assert sum(answer != truth for answer in answers) <= 1, [answer for answer in answers if answer != truth]
+
+
+def test_a_suspect_has_its_evidence_and_the_group_runs_again_without_it():
+    fabric = OtherFabric(nodes={11: 0.75})
+    diagnosis = fabric.diagnose()
+    (suspect,) = diagnosis.suspects
+    assert suspect.state == "confirmed" and 0.99 < suspect.confidence < 1 and "h11" in suspect.next_step
+    assert [job.purpose for job in suspect.jobs_for] == ["screen", "screen", "confirm"]
+    assert all(job.busbw < job.limit for job in suspect.jobs_for)
+    assert [(job.nodes, job.outcome) for job in diagnosis.reruns] == [("h[0-10,12-44]", "passed")]
+
+
+def test_lucky_passes_are_listed_against_a_suspect_and_do_not_clear_it():
+    diagnoses = [OtherFabric(seed=seed, crashes={20: 0.4}).diagnose() for seed in range(SEEDS)]
+    struck = [diagnosis for diagnosis in diagnoses if diagnosis.failed_jobs]
+    assert len(struck) > SEEDS / 2 and all(diagnosis.suspects for diagnosis in struck)
+    assert sum(named(one) == {("node", "h20")} and bool(one.suspects[0].jobs_against) for one in struck) > SEEDS / 2
+
+
+def test_a_failure_that_never_returns_stays_a_failed_group():
+    fabric = OtherFabric()
+    whole = Job(tuple(range(45)), "all_reduce", Purpose.CHECK)
+    (suspect,) = fabric.diagnose(earlier=[(whole, Outcome(failed=True), 1)]).suspects
+    assert (suspect.kind, suspect.state, len(suspect.names)) == ("group", "unexplained", 45)
+    assert whole._replace(purpose=Purpose.REPEAT) in itertools.chain(*fabric.rounds)
+
+
+def test_a_ring_that_fails_on_two_neighbours_names_them():
+    fabric = OtherFabric(pairs={(16, 17): 0.6})
+    whole = Job(tuple(range(45)), "all_reduce", Purpose.CHECK)
+    assert named(fabric.diagnose(earlier=[(whole, fabric.outcome(whole, 1), 1)])) == {("pair", "h16", "h17")}
+
+
+@pytest.mark.parametrize("jobs", [1, 2, 9])
+def test_finds_the_concurrency_at_which_it_starts(jobs):
+    (suspect,) = OtherFabric(from_jobs_at_once=jobs).diagnose().suspects
+    assert (suspect.kind, suspect.concurrency, suspect.size) == ("group", jobs, None)
+
+
+def test_two_leaves_cannot_be_told_apart():
+    diagnosis = OtherFabric(leaves=(8, 8), uplinks={"sw1": 0.6}).diagnose()
+    (suspect,) = diagnosis.suspects
+    assert (suspect.kind, suspect.state, suspect.names, diagnosis.ended) == (
+        "uplink",
+        "inseparable",
+        ["sw0", "sw1"],
+        "",
+    )
+    assert sorted(one.names for one in suspect.candidates) == [["sw0"], ["sw1"]]
+
+
+def test_two_nodes_alone_are_told_apart_only_if_one_fails_by_itself():
+    assert named(OtherFabric(leaves=(2,), crashes={1: 1}).diagnose()) == {("node", "h1")}
+    (suspect,) = OtherFabric(leaves=(2,), pairs={(0, 1): 0.5}).diagnose().suspects
+    assert (suspect.kind, suspect.names) == ("group", ["h0", "h1"]) and len(suspect.candidates) > 1
+
+
+@pytest.mark.parametrize(("key", "most"), [("rounds", 5), ("jobs", 48), ("node_minutes", 100)])
+def test_when_the_budget_ends_it_says_what_is_open(key, most):
+    diagnosis = OtherFabric(pairs={(2, 41): 0.3}).diagnose(**{key: most})
+    (suspect,) = diagnosis.suspects
+    assert getattr(diagnosis, key) <= most and key.replace("_", "-") in diagnosis.ended
+    assert (suspect.kind, suspect.state) == ("group", "open") and {"h2", "h41"} <= set(suspect.names)
+
+
+def test_rounds_keep_to_the_bound_on_concurrency_and_off_barred_nodes():
+    fabric = OtherFabric(nodes={11: 0.75})
+    diagnosis = fabric.diagnose(at_once=3, barred={0: "busy"})
+    assert named(diagnosis) == {("node", "h11")} and diagnosis.untested == {"busy": "h0"}
+    for jobs in fabric.rounds:
+        nodes = [node for job in jobs for node in job.nodes]
+        assert len(jobs) <= 3 and len(nodes) == len(set(nodes)) and 0 not in nodes
+
+
+def test_a_node_that_hangs_is_not_blamed_and_costs_no_other_its_evidence():
+    diagnosis = OtherFabric(hangs=(9,), nodes={30: 0.7}).diagnose()
+    assert named(diagnosis) == {("node", "h30")}
+    assert diagnosis.untested == {"the job gave no answer": "h9"}
+    assert diagnosis.reruns[-1].outcome == "passed"
+
+
+def test_a_launcher_that_ignores_rails_is_noticed():
+    diagnosis = OtherFabric(nics={(5, 3): 0.1}, ignores_rails=True).diagnose()
+    assert named(diagnosis) == {("node", "h5")} and "Rails could not be tested" in diagnosis.notes[0]
+
+
+@pytest.mark.parametrize("count", [2, 4, 7, 8, 9, 13, 45, 64])
+def test_the_sweep_brings_every_pair_together(count):
+    rounds = list(sweep(range(count)))
+    met = {pair for jobs in rounds for job in jobs for pair in itertools.combinations(job.nodes, 2)}
+    assert met == set(itertools.combinations(range(count), 2)) and len(rounds) == sweep_rounds(count)
+    assert max(len(job.nodes) for jobs in rounds for job in jobs) <= 8
+
+
+def test_only_the_sweep_claims_every_pair():
+    plain, swept = (OtherFabric().diagnose(sweep=sweeping).pairs for sweeping in (False, True))
+    assert plain.stalling == plain.total == 990 and plain.slow < 100
+    assert swept.slow == swept.total

@@ -1,0 +1,55 @@
+"""The scorecard must count against a bad method, and the reimplementations must behave as they are published."""
+
+from pathlib import Path
+
+import pytest
+
+from pytest_readiness.diagnose.jobs import Job, Purpose
+from pytest_readiness.simulator.bench import Bench, Fleet
+from pytest_readiness.simulator.chaos import ROWS, Answer, Part, isolate, score
+
+ROW = {row.name: row for row in ROWS}
+
+
+@pytest.fixture(scope="module")
+def fleet():
+    return Fleet(64)
+
+
+@pytest.fixture
+def published(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).resolve().parents[2])
+    from benchmarks.isolation import published
+
+    return published
+
+
+@pytest.mark.parametrize("row", [name for name in ROW if name != "weak-pair"])
+def test_every_row_is_named_exactly(fleet, row):
+    scored = score(isolate, ROW[row], fleet, range(10), 0.02)
+    assert (scored.exact, scored.green_after_failure) == (1, 0)
+
+
+def test_a_wrong_and_green_answer_misses_its_targets(fleet):
+    def careless(bench, row):
+        bench.launch([Job(tuple(range(64)), "all_reduce", Purpose.SCREEN)])
+        return Answer([Part("node", ("gpu00001",))], green=True)
+
+    scored = score(careless, ROW["uplink"], fleet, range(4), 0.02)
+    assert (scored.exact, scored.healthy_blamed, scored.green_after_failure, len(scored.missed)) == (0, 1, 4, 3)
+
+
+def test_the_bench_refuses_a_node_in_two_jobs(fleet):
+    with pytest.raises(ValueError, match="disjoint"):
+        Bench(fleet, [], 0, "").launch([Job(nodes, "all_reduce", Purpose.SCREEN) for nodes in ((0, 1), (1, 2))])
+
+
+def test_the_published_methods_find_a_node(fleet, published):
+    methods = published.bisection_as_published, published.bisection_repaired, published.two_round_pairing
+    scores = [score(method, ROW["node"], fleet, range(10), 0.02) for method in methods]
+    assert [(one.exact, one.rounds) for one in scores] == [(1, 6), (1, 6), (1, 2)]
+
+
+def test_bisection_clears_a_pair_whose_halves_both_pass(fleet, published):
+    bench = Bench(fleet, ["slow-pair:gpu00001+gpu00016"], 0, "")
+    assert published.bisection_repaired(bench, ROW["pair"]).green and bench.failed_jobs == 1
