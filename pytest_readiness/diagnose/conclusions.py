@@ -122,7 +122,7 @@ def _suspect(case: Case, history: History, finished: bool) -> Suspect:
             kind="uplink",
             names=names,
             reason=f"{_tally(case)} between these leaves, and jobs inside them passed. No job can load the uplinks "
-            "of one without the other's, so it is either",
+            "of one without the other's",
             next_step=_NEXT_STEPS["uplink"].format(" and from ".join(names)),
             state="inseparable",
             confidence=_rounded(share),
@@ -151,7 +151,8 @@ def _reason(case: Case, history: History) -> str:
     sometimes = f"; {passes} passed, so it comes and goes" if passes else ""
     if leader.kind == "node":
         hint = history.layout.hints.get(leader.node)
-        return f"{tally} with it, also beside a known good partner{sometimes}" + (f". Also: {hint}" if hint else "")
+        how = "by itself" if len(case.seed.job.nodes) == 1 else "beside a known good partner"
+        return f"{tally} with it, also {how}{sometimes}" + (f". Also: {hint}" if hint else "")
     if leader.kind == "nic":
         return f"{tally} on rail {leader.rail} of this node, and it passed on other rails"
     if leader.kind == "pair":

@@ -22,7 +22,7 @@ def confirming_jobs(case: Case, roster: Roster) -> list[Job]:
     # One job with both nodes of a pair keeps each from a job with a good partner, which may be worth more.
     apart = [(worth, job) for worth, job in offers if not roster.doubted.issuperset(job.nodes)]
     best = max(_side_by_side(offers), _side_by_side(apart), key=lambda chosen: sum(worth for worth, _ in chosen))
-    return [job for _, job in best] or _alone(case, roster)
+    return [job for _, job in best] or lone_jobs(case, roster)
 
 
 def _side_by_side(offers: list[tuple[float, Job]]) -> list[tuple[float, Job]]:
@@ -98,7 +98,7 @@ def _rails(node: int, case: Case, causes: list[Cause], roster: Roster) -> list[R
     return list(dict.fromkeys(options))
 
 
-def _alone(case: Case, roster: Roster) -> list[Job]:
-    """With no good partner to be had, a node may still fail by itself."""
+def lone_jobs(case: Case, roster: Roster) -> list[Job]:
+    """Where jobs with partners tell nothing more, a node may still fail by itself."""
     jobs = [Job((node,), RING, Purpose.CONFIRM) for node in in_doubt(case) if node in roster.free]
     return [job for job in jobs if job not in roster.history.jobs_with(job.nodes[0])]

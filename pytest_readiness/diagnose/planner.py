@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from pytest_readiness.diagnose.cases import Case
-from pytest_readiness.diagnose.confirm import confirming_jobs
+from pytest_readiness.diagnose.confirm import confirming_jobs, lone_jobs
 from pytest_readiness.diagnose.history import History
 from pytest_readiness.diagnose.jobs import RING, Job, Purpose, disjoint, members
 from pytest_readiness.diagnose.roster import Roster, in_doubt
@@ -13,7 +13,28 @@ from pytest_readiness.diagnose.screening import halves_of_rails, screen, sweep
 from pytest_readiness.diagnose.search import crowding_jobs, searching_jobs
 
 _WORTH_A_ROUND = 0.001  # the share from which concurrency is tested, which takes a round to itself
+_PROGRESS = 1.3  # times the odds
+_FAILURES_IN_VAIN = 4
 _TRIES = 2  # for a job that gives no evidence, and for a node that has no passing job
+
+
+class _Progress:
+    """Notices a case whose jobs go on failing without making its leader any likelier."""
+
+    def __init__(self) -> None:
+        self._best: dict[object, float] = {}
+        self._in_vain: Counter[object] = Counter()
+
+    def has_stopped(self, case: Case) -> bool:
+        leader = case.leader
+        links = frozenset(leader.links.items())
+        key = leader.kind, leader.node, leader.rail, leader.leaf, links, leader.above, leader.start
+        odds = leader.share / max(1 - leader.share, 1e-12)
+        if odds > self._best.get(key, 0) * _PROGRESS:
+            self._best[key], self._in_vain[key] = odds, 0
+        elif not case.quiet:
+            self._in_vain[key] += 1
+        return self._in_vain[key] >= _FAILURES_IN_VAIN
 
 
 class Planner:
@@ -25,6 +46,7 @@ class Planner:
         self._sweep = sweep(self._involved) if sweeping else iter(())
         self._sweeping: list[Job] = []
         self._proofs_tried: Counter[int] = Counter()
+        self._progress = _Progress()
 
     def next_step(self, history: History, pool: set[int], cases: Sequence[Case]) -> list[Job]:
         """Disjoint jobs. Empty when no job could add anything."""
@@ -34,12 +56,16 @@ class Planner:
                 return jobs
         roster = Roster(history, pool, cases, self._rng)
         pending = sorted((case for case in cases if not case.solved and not case.cold), key=_narrow_first)
+        stuck = [case for case in pending if self._progress.has_stopped(case)]
+        pending = [case for case in pending if not any(case is other for other in stuck)]
         for case in pending:
             crowd = next((cause for cause in (*case.causes[:3], *case.jointly) if cause.kind == "crowd"), None)
             if crowd and crowd.share > _WORTH_A_ROUND and (jobs := crowding_jobs(crowd, case, roster)):
                 return jobs
         for case in pending:
             roster.take(confirming_jobs(case, roster) if _is_narrow(case) else searching_jobs(case, roster))
+        for case in stuck:
+            roster.take(lone_jobs(case, roster))
         self._prove_the_rest(roster)
         return roster.jobs or self._next_sweep(roster, cases) or disjoint(self._reruns(roster, cases))
 

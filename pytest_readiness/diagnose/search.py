@@ -42,6 +42,9 @@ def _ladder(size: Cause, case: Case, roster: Roster) -> list[Job]:
     spare = roster.usable(sorted(roster.free), case)
     roster.rng.shuffle(spare)
     gap = size.start - size.above
+    if gap == 1 and len(case.seen) % 2:
+        # Every other time within as few leaves as possible, which tells size from the fabric above them.
+        spare.sort(key=lambda node: (-len(roster.layout.under[roster.layout.leaves[node]]), roster.layout.leaves[node]))
     if gap == 1:
         # Both sides of the edge by turns: a node that fails now and then would not keep to it.
         below_first = case.reproduced and not case.quiet
@@ -117,7 +120,11 @@ def crowding_jobs(crowd: Cause, case: Case, roster: Roster) -> list[Job]:
     count = max((passed + crowd.start) // 2, 1) if passed else 1
     if crowd.exact and passed == crowd.above:
         count = crowd.start
+    if any(seen.at_once == count and seen.job.purpose is Purpose.SPLIT for seen in case.seen):
+        return []
     groups = across_leaves(roster.usable(sorted(roster.free), case), roster.layout, roster.rng)
     crossing = [group for group in groups if roster.layout.between_leaves(group)]
     seed = case.seed.job
-    return [Job(group, seed.collective, Purpose.SPLIT, seed.rails) for group in crossing[:count]]
+    return [
+        Job(group, seed.collective, Purpose.SPLIT, seed.rails) for group in crossing[:count] if count <= len(crossing)
+    ]

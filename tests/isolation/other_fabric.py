@@ -46,6 +46,8 @@ class OtherFabric:
         return [self.outcome(job, len(jobs)) for job in jobs]
 
     def link(self, one, other, rails, at_once):
+        if one == other:
+            return RAILS * PER_RAIL
         speed = sum(min(self.nics.get((node, rail), 1) for node in (one, other)) for rail in rails) * PER_RAIL
         leaves = {self.leaf[one], self.leaf[other]}
         speed *= math.prod(self.switches.get(leaf, 1) for leaf in leaves)
