@@ -190,7 +190,8 @@ def test_local_guesses_and_is_at_best_partial(site, nvml_folder):
     run = site.shipped("gpu").run("--idle-window=1ms", cluster="local")
     assert "2 GPUs and profile h100-sxm-8x-ndr are a guess" in run.output
     passed = {name.partition("[")[0] for name in run.having("passed")}
-    assert passed >= {"test_gpu_count", "test_ecc", "test_idle_power", "test_pcie_link", "test_vbios_version"}
+    assert passed >= {"test_gpu_count", "test_ecc", "test_idle_power", "test_pcie_link"}
+    assert "test_gpu.py::test_vbios_version" in {one["check"] for one in run.summary["not_applicable"]}
     for path in (site.folder / "suites").glob("*.py"):
         path.unlink()
     whole = site.checks("def test_a(node): assert node.gpus").run("--idle-window=1ms", cluster="local")

@@ -70,6 +70,10 @@ def load(folder, text, **choices):
         ),
         (LIMIT + "nccl.all_reduce.busbw: [{min: 1, unit: Gb/s, source: s}]", "is measured in 'GB/s'"),
         (LIMIT + "gpu.idle_temprature: {max: 1, unit: C, source: s}", "Did you mean 'gpu.idle_temperature'?"),
+        (LIMIT + "nccl.busbw: {min: 1, unit: GB/s, source: s}", "no such metric"),
+        (LIMIT + "nccl.alltoall.busbw: {min: 1, unit: GB/s, source: s, when: {collective: all_reduce}}", "never"),
+        (HEAD.replace("{via: simulated}", "ssh") + NODES, "For example, access: {via: ssh}"),
+        (HEAD.replace("simulated", "command, argv: [tsh, {node}]") + NODES, "needs quotes"),
         (LIMIT + "gpu.idle_power: {max: .nan, unit: W, source: s}", "max"),
         (LIMIT + "gpu.idle_power: {min: 2, max: 1, unit: W, source: s}", "min 2 is above max 1"),
         (LIMIT + "gpu.idle_power: {unit: W, source: s}", "needs `min`, `max` or both"),
@@ -134,6 +138,7 @@ def test_a_file_as_people_type_it_keeps_its_values(tmp_path):
     [
         ("@pytest.mark.cross_rak\ndef test_a(pair): ...", [], "test_site.py:2: test_a: there is no marker 'cross_rak'"),
         ("@pytest.mark.activ\ndef test_a(node): ...", ["-n", "2"], "Did you mean 'active'?"),
+        ("def test_a(nod): ...", [], "there is no fixture 'nod'. Did you mean 'node'?"),
         ("def test_a(pair): ...", [], "`pair` needs a scope: mark the check intra_rack or cross_rack"),
         ("@pytest.mark.cross_rack\ndef test_a(node): ...", [], "a cross_rack check takes `pair`"),
         ("@pytest.mark.group_by('laef')\ndef test_a(group): ...", [], "Did you mean 'leaf'?"),

@@ -142,3 +142,16 @@ def test_resume_forgets_nothing_and_loads_no_node_that_has_changed(site):
 def test_rejudging_without_a_check_that_has_since_gone_is_partial(site):
     first = site.checks("def test_a(node): assert node\ndef test_b(node): assert not node").run()
     assert site.checks("def test_a(node): assert node").run("--rejudge", first.folder).summary["verdict"] == "partial"
+
+
+def test_a_reused_allure_folder_holds_only_the_last_run(site):
+    folder = site.write("extra/other-program.txt", "").parent
+    site.checks("def test_a(node): assert node").run("--alluredir=extra")
+    site.run("--alluredir=extra", "--nodes=n1")
+    assert list(read_allure(folder)) == ["test_a[n1]"]
+    assert site.run("--alluredir=extra", "--nodes=zz").code == 4
+    assert {path.name for path in folder.iterdir()} == {
+        "other-program.txt",
+        "categories.json",
+        "readiness-unfinished-result.json",
+    }

@@ -162,4 +162,22 @@ def test_an_explicit_expectation_outranks_the_fleet(site):
     overridden = site.run("-k", "driver", "--expect", "driver=590.1")
     assert [result["nodes"] for result in overridden.having("failed").values()] == [["n5"], ["n6"], ["n7"]]
     assert overridden.summary["choices"]["expect"] == ["driver=590.1"]
-    assert site.run("-k", "driver", "--nodes=n5").code == 10
+
+
+def test_a_node_never_passes_a_comparison_with_itself(site):
+    site.shipped("gpu")
+    retest = site.run("--nodes=n2", "--inject=vbios:n2")
+    assert (retest.summary["verdict"], "test_vbios_version[n2]" in retest.results) == ("partial", False)
+    assert "not selected: test_vbios_version: no `expect`, and no other node" in retest.output
+    retest.assert_reports_agree()
+    assert site.run("--inject=unreachable:n[2-6]").statuses["test_vbios_version[n1]"] == "unknown"
+    site.cluster(nodes=[{"names": "n1"}])
+    alone = site.run().summary
+    assert (alone["verdict"], alone["counts"]["not_applicable"]) == ("ready", 1)
+
+
+def test_last_failed_includes_what_only_the_fleet_failed(site):
+    site.shipped("gpu").run("--inject=hot-gpu:n2:25", "--inject=ecc-errors:n3")
+    again = site.run("--lf", "--inject=hot-gpu:n2:25")
+    assert set(again.results) == {"test_idle_temperature[n2]", "test_ecc[n3]"}
+    assert "too few peers" in again.output

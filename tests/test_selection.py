@@ -46,7 +46,7 @@ def test_ids_do_not_depend_on_the_rootdir(site):
         (["-m", "gpu"], ["suites"], 6),
         (["--deselect=suites/test_one.py::test_one[n2]"], ["suites"], 1),
         (["--ignore=suites/more"], ["suites"], 6),
-        (["--nodes=n[1-2]"], ["suites"], 8),
+        (["--nodes=n1", "--nodes=n2"], ["suites"], 8),
         (["-o", "python_functions=test_one"], ["suites"], 1),
         (["-o", "python_files=test_one.py"], ["suites"], 6),
         ([], ["suites/more"], 6),
@@ -79,6 +79,11 @@ def test_load_stays_within_nodes_and_an_emptied_scope_is_not_selected(site):
     assert "test_job.py::test_all_reduce_between_racks" in {one["check"] for one in run.summary["not_selected"]}
     assert run.summary["not_applicable"] == []
     assert run.results["test_all_reduce_inside_rack[n1+n2]"]["nodes"] == ["n1", "n2"]
+
+
+def test_a_group_that_nodes_cuts_to_one_is_not_selected(site):
+    run = site.shipped("job").run("--nodes=n2")
+    assert (run.summary["verdict"], list(run.results)) == ("partial", ["test_all_reduce_on_node[n2]"])
 
 
 def test_out_of_scope_is_listed_and_takes_no_load(site):

@@ -8,7 +8,8 @@ from support.sites import finish, read_allure, read_junit, wait_for
 with_and_without_workers = pytest.mark.parametrize("workers", [(), ("-n", "2")], ids=["serial", "xdist"])
 ONE_NODE = [{"names": "n1"}]
 BODIES = """
-import sys
+import sys, threading
+import helpers
 from pytest_readiness import Unknown
 
 @pytest.fixture
@@ -34,6 +35,9 @@ def test_passed_expect(node, expect): expect("gpu.idle_temperature", 30)
 def test_passed_with_fixture(node, tmp_path): assert tmp_path.is_dir()
 @pytest.mark.skipif(False, reason="never")
 def test_passed_skipif(node): assert node.name
+
+def test_passed_assert_expect(node, expect): assert expect("gpu.idle_temperature", 30)
+def test_passed_in_a_helper(node): helpers.has_gpus(node)
 
 def test_failed_assert(node): assert node.name == "other"
 def test_failed_expect_goes_on(node, expect):
@@ -85,6 +89,19 @@ def test_unknown_nan(node, expect): expect("gpu.idle_temperature", float("nan"))
 def test_unknown_none(node, expect): expect("gpu.idle_temperature", None)
 def test_unknown_no_limit(node, expect): expect("site.humidity", 40)
 def test_unknown_command(node): assert node.run("uptime", check=False).returncode != 1
+def test_unknown_assert_expect(node, expect): assert expect("gpu.idle_temperature", None)
+def test_unknown_text_as_a_list(node, expect): expect.none("errors", "")
+def test_unknown_returned(node):
+    assert True
+    return False
+def test_unknown_returned_with_fixture(node, tmp_path):
+    assert True
+    return False
+def test_unknown_thread(node):
+    assert True
+    thread = threading.Thread(target=lambda: 1 / 0)
+    thread.start()
+    thread.join()
 async def test_unknown_async(node): assert True
 @pytest.mark.parametrize("nothing", [])
 def test_unknown_no_parameters(node, nothing): assert True
@@ -96,6 +113,7 @@ def test_unknown_no_parameters(node, nothing): assert True
 def test_each_way_to_end_has_its_status_in_every_report(site, workers, mark):
     site.cluster(nodes=ONE_NODE)
     site.checks(f"pytestmark = pytest.mark.{mark}\n{BODIES}")
+    site.write("suites/helpers.py", "def has_gpus(node): assert node.gpus")
     site.checks("pytest.skip('not today', allow_module_level=True)", "test_unknown_module.py")
     run = site.run(*workers, "--junitxml=extra.xml", "--alluredir=extra")
     assert run.code == 1

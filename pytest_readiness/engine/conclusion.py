@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import timedelta
 
 from pytest_readiness.engine.plan import Plan
@@ -13,10 +14,11 @@ from pytest_readiness.evidence.junit import write_unfinished_junit
 from pytest_readiness.evidence.ledger import NOT_RUN, verdict
 from pytest_readiness.evidence.report import Report
 from pytest_readiness.hooks import hooks
+from pytest_readiness.judgments.fleet import ALONE
 from pytest_readiness.model import hosts
 from pytest_readiness.model.findings import Status
 from pytest_readiness.model.results import Result
-from pytest_readiness.model.run import Counts, Summary, Suspect, Verdict
+from pytest_readiness.model.run import Counts, Omission, Summary, Suspect, Verdict
 from pytest_readiness.model.units import format_duration
 
 _MEANINGS = {
@@ -44,12 +46,27 @@ def conclude(run: Run, plan: Plan, *, interrupted: bool, notes: Sequence[str]) -
         saved.pop(item.id) if item.id in saved else blank_result(item, run.setup, [NOT_RUN]) for item in plan.items
     ]
     results += sorted(saved.values(), key=lambda result: result.id)
+    results, plan = _without_lone_comparisons(results, plan)
     counts = Counts(**Counter(result.status.value for result in results))
     report = Report(run.setup.folder, _summary(run, plan, results, counts, finished=finished, notes=notes), results)
     run.ledger.replace(results)
     hooks().readiness_write_report(report=report)
     _write_summary(run, report.summary)  # last, so that a finished summary vouches for the rest of the folder
     return report
+
+
+def _without_lone_comparisons(results: list[Result], plan: Plan) -> tuple[list[Result], Plan]:
+    """A comparison needs peers. If they were silent it is unknown; otherwise its scope is empty, like a pair's."""
+    silent = {result.check for result in results if result.status is Status.UNKNOWN and result.findings != [ALONE]}
+    lone = {result.id: result for result in results if result.findings == [ALONE] and result.check not in silent}
+    narrowed = {omission.check for omission in plan.not_selected()}
+    plan = replace(plan, not_applicable=[*plan.not_applicable], outside_selection=[*plan.outside_selection])
+    for result in lone.values():
+        omission = Omission(
+            check=result.check, reason="no `expect`, and no other node to compare with", nodes=hosts.fold(result.nodes)
+        )
+        (plan.outside_selection if result.check in narrowed else plan.not_applicable).append(omission)
+    return [result for result in results if result.id not in lone], plan
 
 
 def _write_summary(run: Run, summary: Summary) -> None:
@@ -64,6 +81,8 @@ def _summary(
     counts.not_applicable = sum(omission.count for omission in plan.not_applicable)
     counts.not_selected = sum(omission.count for omission in not_selected)
     whole = not (not_selected or setup.nodes_not_selected or record.cluster.guessed)
+    if not whole and any(m.fleet_rule and not m.fleet_status for result in results for m in result.measurements):
+        notes = [*notes, "Some values had too few peers in this run, and were held against their limit only."]
     outcome = verdict(counts, finished=finished, whole=whole)
     tally = ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in counts if count)
     meaning = _MEANINGS[outcome] + ("" if finished else ", and the run did not finish")
@@ -100,6 +119,8 @@ def _standing_notes(run: Run) -> list[str]:
         notes.append(
             f"There is no build sheet: {node.profile.hardware.gpus} GPUs and profile {node.profile.name} are a guess."
         )
+        if not node.profile.hardware.has("nvlink"):
+            notes.append("NVLink was not checked: no profile with NVLink has this number and model of GPUs.")
     if setup.record.choices.expect:
         notes.append(f"--expect overrides the cluster file: {', '.join(setup.record.choices.expect)}.")
     if setup.idle_window < setup.level.idle_window:

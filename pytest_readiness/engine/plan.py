@@ -100,7 +100,12 @@ def coverage(check: Check, setup: Setup) -> Coverage:
         return Coverage(tuple(applicable), whole, omissions, 0)
     selected = {node.name for node in setup.selected}
     pool = [node for node in applicable if node.name in selected]
-    return Coverage(tuple(pool), formed(pool), omissions, sum(not selected.issuperset(t.names) for t in whole))
+    within = formed(pool)
+    if check.active and scope.kind != "single_node" and not check.whole_cluster:
+        # What is left of a group on one node crosses no fabric, and would pass under the group's name.
+        planned_alone = {target.nodes for target in whole if len(target.nodes) == 1}
+        within = [target for target in within if len(target.nodes) > 1 or target.nodes in planned_alone]
+    return Coverage(tuple(pool), within, omissions, sum(not selected.issuperset(t.names) for t in whole))
 
 
 def _covers(entry: OutOfScope, check: Check) -> bool:

@@ -27,7 +27,8 @@ from pytest_readiness.model.results import Result
 from pytest_readiness.targets.window import START
 
 _STATUS = {Status.PASSED: "passed", Status.FAILED: "failed", Status.UNKNOWN: "broken"}
-_UNFINISHED_FILE = "unfinished-result.json"
+_OURS = "readiness-"
+_UNFINISHED_FILE = f"{_OURS}unfinished-result.json"
 _REPLIES_ATTACHED = 6
 Json = dict[str, Any]
 
@@ -35,6 +36,13 @@ Json = dict[str, Any]
 def write_unfinished_allure(folder: Path) -> None:
     """Stands until the run's own results are all there, so that a kill never leaves a green folder."""
     folder.mkdir(parents=True, exist_ok=True)
+    # The overview holds one verdict, so an earlier run's files go. Other programs' stay.
+    if earlier := list(folder.glob(f"{_OURS}*")):
+        for path in (
+            *earlier,
+            *(folder / name for name in ("environment.properties", "executor.json", "allurerc.json")),
+        ):
+            path.unlink(missing_ok=True)
     details = {"message": f"unknown ({Cause.NOT_RUN}): {UNFINISHED}"}
     result = {"uuid": str(uuid.uuid4()), "name": "run", "status": "broken", "statusDetails": details}
     _dump(folder / _UNFINISHED_FILE, result | {"labels": [{"name": "tag", "value": "unknown"}]})
@@ -112,7 +120,7 @@ class _Writer:
         if leading := result.leading:
             message = printable(f"{_heading(leading.cause)}: {leading.summary}")
             content["statusDetails"] = {"message": message, "trace": explanation(result)}
-        _dump(self._folder / f"{content['uuid']}-result.json", content)
+        _dump(self._folder / f"{_OURS}{content['uuid']}-result.json", content)
 
     def _labels(self, result: Result) -> Iterator[tuple[str, str]]:
         yield from (("parentSuite", result.section), ("suite", result.check.rpartition("::")[2]))
@@ -133,7 +141,7 @@ class _Writer:
                 yield self._attach(f"raw reply of {Path(file).parent.name}{when}: {request}", reference)
 
     def _attach(self, name: str, key: str, text: str | None = None) -> Json:
-        source = f"{digest(self._report.summary.run + key)}-attachment.txt"
+        source = f"{_OURS}{digest(self._report.summary.run + key)}-attachment.txt"
         if source not in self._attached:
             self._attached.add(source)
             content = raw_text(self._report.folder, key) if text is None else printable(text)
@@ -145,7 +153,7 @@ class _Writer:
         for step in result.steps:
             node: Json = {"name": printable(step.name), "status": _STATUS[step.status], "steps": []}
             if step.file:
-                source = shutil.copy(self._report.folder / step.file, self._folder)
+                source = shutil.copy(self._report.folder / step.file, self._folder / f"{_OURS}{Path(step.file).name}")
                 node["attachments"] = [{"name": node["name"], "source": Path(source).name, "type": step.media_type}]
             del levels[step.depth + 1 :]
             levels[-1].append(node)

@@ -77,6 +77,8 @@ def beside_its_limit(measurement: Measurement) -> str:
     parts.append(f"limit: {measurement.limit or 'none applied'}")
     if measurement.fleet is not None:
         parts.append(f"fleet: {show(measurement.fleet, measurement.unit)}")
+    elif measurement.fleet_rule and not measurement.fleet_status:
+        parts.append("fleet: too few peers")
     return printable("; ".join(parts))
 
 

@@ -12,6 +12,7 @@ from pytest_readiness.model.base import BadInput
 
 Place = tuple[str | int, ...]
 Model = TypeVar("Model", bound=BaseModel)
+_EXAMPLES = {"access": "access: {via: ssh}", "nodes": 'nodes: [{names: "gpu[001-016]", rack: r1}]'}
 _MAX_DEPTH = 32
 _MAX_VALUES = 2_000_000
 
@@ -96,8 +97,11 @@ class Document:
         elif error["type"] == "missing":
             message = "this key is required"
         elif error["type"] in ("model_type", "dict_type", "tuple_type"):
+            example = _EXAMPLES.get(str(place[0])) if 0 < len(place) <= 2 else None
             shape = "a list" if error["type"] == "tuple_type" else "keys and values"
-            message = f"expected {shape}, not {str(error['input'])[:60]!r}"
+            message = f"expected {shape}, not {str(error['input'])[:60]!r}" + (
+                f". For example, {example}" if example else ""
+            )
         elif error["type"] != "value_error" and isinstance(error["input"], str):
             message += f", not {error['input'][:60]!r}"
         return str(self.error(place, message))

@@ -1,11 +1,10 @@
 """Loading a profile with all that it extends."""
 
-import difflib
 from pathlib import Path
 
 from pytest_readiness.inputs.document import Document, read_text
 from pytest_readiness.inputs.locator import Locator
-from pytest_readiness.model.base import BadInput
+from pytest_readiness.model.base import BadInput, suggestion
 from pytest_readiness.model.limits import Hardware, Overrides, Profile, ProfileFile
 
 BASE = "common"
@@ -33,24 +32,22 @@ def overlay(parent: Profile, layer: Overrides, document: Document, name: str, ve
     for key, metric in layer.metrics.items():
         inherited = parent.metrics.get(key)
         if inherited is None and metric.unit is None:
-            raise document.error(("metrics", key), f"a new metric needs a `unit`. {_near(key, parent)}".strip())
+            raise document.error(("metrics", key), f"a new metric needs a `unit`. {suggestion(key, parent.metrics)}")
         if inherited and metric.unit not in (None, inherited.unit):
             raise document.error(("metrics", key, "unit"), _wrong_unit(str(metric.unit), key, inherited.unit))
     profile = parent.overlaid(layer, name, version)
     for key, limits in layer.limits.items():
-        if key not in parent.metrics and key not in layer.metrics and (near := _near(key, parent)):
-            raise document.error(("limits", key), f"no such metric. {near} If it is new, list it under `metrics`.")
+        if key not in profile.metrics:
+            hint = f"{suggestion(key, profile.metrics)} If it is new, give its unit under `metrics`."
+            raise document.error(("limits", key), f"no such metric. {hint}")
         for index, limit in enumerate(limits):
             unit = profile.metrics[key].unit
+            place = ("limits", key, index) if ("limits", key, index) in document.lines else ("limits", key)
+            if key.startswith("nccl.") and limit.when.collective not in (None, *key.split(".")):
+                raise document.error((*place, "when"), f"{key} is never measured with {limit.when.collective}")
             if limit.unit != unit:
-                place = ("limits", key, index) if ("limits", key, index) in document.lines else ("limits", key)
                 raise document.error((*place, "unit"), _wrong_unit(limit.unit, key, unit))
     return profile
-
-
-def _near(key: str, profile: Profile) -> str:
-    nearest = difflib.get_close_matches(key.casefold(), profile.metrics, n=1, cutoff=0.8)
-    return f"Did you mean '{nearest[0]}'?" if nearest else ""
 
 
 def _wrong_unit(given: str, key: str, unit: str | None) -> str:

@@ -11,22 +11,27 @@ from pytest_readiness.model.findings import Cause, Finding, Status, Unread
 from pytest_readiness.model.limits import Limit, Metric
 from pytest_readiness.model.results import FleetRule, Measurement, Reading, show
 
+Passed = bool | Unread
+
 
 class Expect:
-    """`on` names the part that a value belongs to: a GPU, a node, or any text."""
+    """`on` names the part that a value belongs to: a GPU, a node, or any text.
+
+    Each call also returns whether the value passed, so `assert expect(...)` ends the check at the first miss.
+    """
 
     def __init__(self, seen: Observations, nodes: Sequence[NodeSpec]) -> None:
         self._seen = seen
         self._nodes = nodes
 
-    def __call__(self, name: str, value: float | Unread | None, *, on: object = "", **conditions: Any) -> None:
+    def __call__(self, name: str, value: float | Unread | None, *, on: object = "", **conditions: Any) -> Passed:
         """Holds a number against the profile's limit for `name`, and against the fleet where the metric says so."""
         profile = self._node(on).profile
         metric = profile.metrics.get(name, Metric())
         unit = value.unit if isinstance(value, Reading) else metric.unit or ""
         measurement = self._record(name, value, on, unit)
         if measurement.value is None:
-            return
+            return self._passed(measurement)
         if isinstance(measurement.value, str):
             raise TypeError(f"expect('{name}') needs a number, not {value!r}; for text use expect.equal")
         if metric.unit not in (None, unit):
@@ -37,17 +42,18 @@ class Expect:
             given = ", ".join(f"{key} {value}" for key, value in (measurement.conditions or {}).items())
             hint = (f"for {given}" if given else "") if name in profile.metrics else suggestion(name, profile.metrics)
             self._find(Cause.NO_LIMIT, f"{profile.name} has no limit for {name}", on, f"{measurement.shown} {hint}")
-            return
+            return self._passed(measurement)
         measurement.limit, measurement.source = limit.text, limit.origin
         measurement.fleet_rule = _fleet_rule(metric, limit, f"{profile.name} {measurement.conditions or ''}".strip())
         if not self._judge(measurement, limit.admits(measurement.value)):
             more = f" ({value.detail})" if isinstance(value, Reading) and value.detail else ""
             detail = f"{measurement.shown}{more}, must be {limit.text}"
             self._find(metric.cause, f"{name} misses its limit", on, detail, metric.advice)
+        return self._passed(measurement)
 
     def equal(
         self, name: str, value: object, wanted: object, *, on: object = "", hardware: bool = False, advice: str = ""
-    ) -> None:
+    ) -> Passed:
         """The value must be `wanted`, or one of them if that is a tuple. With `hardware`, a miss blames the part."""
         measurement = self._record(name, value, on)
         if isinstance(wanted, Unread):
@@ -57,16 +63,21 @@ class Expect:
             measurement.limit = " or ".join(show(_plain(one)) for one in allowed)
             if not self._judge(measurement, value in allowed):
                 cause = Cause.HARDWARE if hardware else Cause.CONFIGURATION
-                self._find(cause, f"{name} is not {measurement.limit}", on, f"found {measurement.shown}", advice)
+                found = (
+                    f"the {type(value).__name__} {value!r}"
+                    if measurement.shown == measurement.limit
+                    else measurement.shown
+                )
+                self._find(cause, f"{name} is not {measurement.limit}", on, f"found {found}", advice)
+        return self._passed(measurement)
 
-    def uniform(self, name: str, value: object, *, planned: object = None, on: object = "", within: str = "") -> None:
+    def uniform(self, name: str, value: object, *, planned: object = None, on: object = "", within: str = "") -> Passed:
         """The value must be `planned` or, without one, what most nodes of the profile have.
 
         `within` compares only with the nodes that share that label, such as `rack`.
         """
         if planned is not None:
-            self.equal(name, value, planned, on=on)
-            return
+            return self.equal(name, value, planned, on=on)
         measurement = self._record(name, value, on)
         if measurement.value is not None:
             node = self._node(on)
@@ -75,12 +86,14 @@ class Expect:
                 f"{node.profile.name} {node.labels[within] if within else ''}", "different"
             )
             self._judge(measurement, True)
+        return self._passed(measurement)
 
-    def none(self, name: str, problems: Iterable[str | Finding] | Unread, *, on: object = "") -> None:
+    def none(self, name: str, problems: Iterable[str | Finding] | Unread, *, on: object = "") -> Passed:
         """There must be no problems. Each one that there is becomes a finding."""
         if isinstance(problems, Unread):
-            self._record(name, problems, on)
-            return
+            return self._passed(self._record(name, problems, on))
+        if isinstance(problems, str):
+            raise TypeError(f"expect.none('{name}') needs a list; for lines of text use .splitlines()")
         found = list(problems)
         measurement = self._record(name, len(found), on)
         measurement.limit = "none"
@@ -92,6 +105,7 @@ class Expect:
                 self._seen.find(problem)
             else:
                 self._find(Cause.CONFIGURATION, f"there are {name}", on, str(problem))
+        return self._passed(measurement)
 
     def note(self, text: str) -> None:
         """Adds a remark to the result. It judges nothing."""
@@ -107,6 +121,11 @@ class Expect:
         else:
             measurement.value = _plain(value)
         return measurement
+
+    def _passed(self, measurement: Measurement) -> Passed:
+        if measurement.status is Status.UNKNOWN:
+            return Unread(next(reversed(self._seen.findings)))
+        return measurement.status is Status.PASSED
 
     def _judge(self, measurement: Measurement, passed: bool) -> bool:
         self._seen.judged += 1

@@ -11,6 +11,12 @@ from pytest_readiness.model.limits import Metric
 from pytest_readiness.model.results import FleetRule, Measurement, Result, show
 
 AWAITED = Finding(Cause.NOT_RUN, "not yet compared with the fleet", fleet=True)
+ALONE = Finding(
+    Cause.NO_LIMIT,
+    "there is no other node to compare with",
+    advice="State the planned value under `expect`.",
+    fleet=True,
+)
 _FEWEST_FOR_A_MEDIAN = 3
 Peers = list[tuple[Result, Measurement]]
 
@@ -48,14 +54,11 @@ def _against_median(name: str, rule: FleetRule, peers: Peers, metric: Metric) ->
 def _against_majority(name: str, peers: Peers) -> None:
     (commonest, most), *others = Counter(measurement.value for _, measurement in peers).most_common()
     tied = bool(others) and others[0][1] == most
-    alone = len({result.id for result, _ in peers}) == 1
+    alone = not others and len({result.id for result, _ in peers}) == 1
     for result, measurement in peers:
-        if alone and len(peers) > 1:
-            measurement.limit = "as on the node's other parts; no other node was there to compare with"
-        if len(peers) == 1:
+        if alone:
             measurement.fleet_status = Status.UNKNOWN
-            advice = "State the planned value under `expect`, or run more than one node."
-            _add(result, measurement, Finding(Cause.NO_LIMIT, f"{name} has nothing to be compared with", advice=advice))
+            result.findings += [ALONE] * (ALONE not in result.findings)
             continue
         measurement.fleet = None if tied else commonest
         differs = tied or measurement.value != commonest

@@ -28,6 +28,8 @@ def _expand(value: Any) -> list[str]:
 def _argv(value: Any) -> Any:
     if isinstance(value, str):
         raise ValueError(f"give the command as a list of words, such as [{', '.join(value.split())}]")
+    if isinstance(value, list) and any(isinstance(word, dict) for word in value):
+        raise ValueError('a word with braces or a colon needs quotes, as in "{node}"')
     return value
 
 

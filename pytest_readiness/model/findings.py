@@ -52,7 +52,7 @@ ADVICE = {
     Cause.UNREACHABLE: "Check power, network and log-in to the node, then run again with --nodes.",
     Cause.BUSY: "Wait until the node is idle, then run again with --nodes.",
     Cause.NO_GPU: "Check that the driver is loaded and that `nvidia-smi` lists every GPU on the node.",
-    Cause.LEFT_OUT: "Repair the node, then run again.",
+    Cause.LEFT_OUT: "Deal with that other result, then run this check on the node again.",
     Cause.FORBIDDEN: "Set `active: allow` in the cluster file, or pass --active where the file does not forbid it.",
     Cause.TOOL_MISSING: "Install the tool, put it on the PATH of a non-login shell, or put the check out of scope.",
     Cause.NOT_PERMITTED: "Grant the right or set `access: {sudo: true}`, or put the check out of scope.",
@@ -64,7 +64,7 @@ ADVICE = {
     Cause.NOT_RECORDED: "The original run holds no reply to this request. Run against the cluster.",
     Cause.SKIPPED: "Remove the skip or xfail, or put the check out of scope with a reason and an owner.",
     Cause.ERROR: "Fix the check's code, then run again.",
-    Cause.NOTHING_JUDGED: "Make the check assert or expect something that it measured.",
+    Cause.NOTHING_JUDGED: "Make the check assert or expect something, in its body or in a helper under suites/.",
     Cause.NOT_RUN: "Finish the run with --resume.",
 }
 

@@ -143,12 +143,7 @@ class Profile:
         metrics = dict(self.metrics)
         for key, metric in layer.metrics.items():
             metrics[key] = metrics.get(key, Metric()).model_copy(update=_given(metric))
-        limits = dict(self.limits)
-        for key, own in layer.limits.items():
-            limits[key] = own + limits.get(key, ())
-            metric = metrics.get(key, Metric())
-            if own and metric.unit is None:
-                metrics[key] = metric.model_copy(update={"unit": own[0].unit})
+        limits = {**self.limits, **{key: own + self.limits.get(key, ()) for key, own in layer.limits.items()}}
         return Profile(name, version, self.hardware.model_copy(update=_given(layer.hardware)), metrics, limits)
 
     @cached_property

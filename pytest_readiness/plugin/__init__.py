@@ -29,7 +29,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
     option("cluster", "NAME|PATH", "The cluster: fixtures/clusters/NAME.yaml, a file, or `local` for this machine.")
     option("evidence", "DIR", "A new or empty folder for the run. Default: evidence/<cluster>/<run id>.")
-    option("nodes", "HOSTLIST", "Test only these nodes, such as gpu[001-004].")
+    option("nodes", "HOSTLIST", "Test only these nodes, such as gpu[001-004].", repeatable=True)
     option("active", None, "Allow load, unless the cluster file forbids it.")
     option("idle-window", "60s", "How long counters are watched while the nodes are idle.")
     option("level", "quick|standard|burn-in", "How long the idle window and the jobs are. Default: standard.")

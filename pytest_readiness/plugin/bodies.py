@@ -82,7 +82,8 @@ def call(item: pytest.Function, trial: Trial, wider_fixtures: Mapping[str, Any])
     describe(item, trial)
     try:
         with running(trial):
-            item.obj(**{name: value(name) for name in item._fixtureinfo.argnames})
+            if item.obj(**{name: value(name) for name in item._fixtureinfo.argnames}) is not None:
+                trial.find(Finding(Cause.ERROR, "the check returned a value", "use `assert`, not `return`"))
     except INTERRUPTIONS:
         raise
     except (Exception, SystemExit, pytest.skip.Exception, pytest.fail.Exception) as error:

@@ -10,11 +10,12 @@ import pytest
 
 from pytest_readiness.engine.plan import SCOPE_ORDER, Check, Coverage, Plan, Planned, check_out_of_scope, coverage
 from pytest_readiness.engine.setup import Setup
-from pytest_readiness.model.base import BadInput
+from pytest_readiness.model.base import BadInput, suggestion
 from pytest_readiness.model.findings import Cause, Finding
 from pytest_readiness.model.run import Omission
 from pytest_readiness.model.topology import Scope, Target
 from pytest_readiness.plugin.errors import as_usage_error
+from pytest_readiness.plugin.fixtures import VALUES
 from pytest_readiness.plugin.markers import OTHER_SECTION, check_marker_expression, read_check
 from pytest_readiness.plugin.suites import Suites
 
@@ -137,11 +138,12 @@ class Collection:
                 check, fixture = read_check(name, function, function.fixturenames)
                 self._checks[name] = check, fixture, coverage(check, self._setup)
             except BadInput as error:
-                self._errors[f"{function.path}:{(function.location[1] or 0) + 1}: {function.originalname}: {error}"] = (
-                    None
-                )
+                self._complain(function, str(error))
                 self._possible[name] = name
         return self._checks.get(name)
+
+    def _complain(self, function: pytest.Function, message: str) -> None:
+        self._errors[f"{function.path}:{(function.location[1] or 0) + 1}: {function.originalname}: {message}"] = None
 
     def _planned(self, item: pytest.Item) -> Planned | None:
         """None for a check with no target here, and for what is no test function."""
@@ -152,6 +154,9 @@ class Collection:
         check, fixture, covered = entry
         if not covered.targets:
             return None
+        info = item._fixtureinfo
+        for name in set(info.argnames) - {"request", *info.name2fixturedefs}:
+            self._complain(item, f"there is no fixture '{name}'. {suggestion(name, VALUES)}")
         parameters = item.callspec.params if hasattr(item, "callspec") else {}
         target = parameters.get(fixture) if fixture else covered.targets[0]
         if not isinstance(target, Target):

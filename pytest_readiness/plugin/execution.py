@@ -1,8 +1,10 @@
 """Runs the items, and makes what pytest reports of each agree with the ledger."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Generator
 from typing import Any
+from warnings import WarningMessage
 
 import pytest
 
@@ -16,6 +18,7 @@ from pytest_readiness.plugin.collection import PLANNED
 from pytest_readiness.plugin.fixtures import TRIAL
 
 _OWN_SETUP = pytest.StashKey[str | None]()
+_UNJUDGED = (pytest.PytestReturnNotNoneWarning, pytest.PytestUnhandledThreadExceptionWarning)
 _SHOWN: dict[str, tuple[str, str, Any]] = {
     "passed": ("passed", ".", "PASSED"),
     "measured": ("passed", ".", "MEASURED"),  # within its limit; the fleet is compared at the end
@@ -140,6 +143,14 @@ class Execution:
             saved = self._run.results.get(trial.planned.id)
             if saved is None or not set(saved.findings).issuperset(trial.context.seen.findings):
                 self._run.conclude(trial)
+
+    def pytest_warning_recorded(self, warning_message: WarningMessage, nodeid: str) -> None:
+        """pytest only warns of a check that returned its verdict, or whose own thread raised."""
+        if issubclass(warning_message.category, _UNJUDGED):
+            finding = Finding(Cause.ERROR, "the check left something unjudged", str(warning_message.message)[-1000:])
+            for item in itertools.chain.from_iterable(self._siblings.values()):
+                if item.nodeid == nodeid:
+                    self._run.record(item.stash[PLANNED], finding)
 
     def abandon(self) -> None:
         if self._unsaved:

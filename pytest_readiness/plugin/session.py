@@ -218,6 +218,10 @@ class Controller(_Process):
         )
         self._extra.write(self._report)
         self._display.findings(self._report)
+        if cache := getattr(self._config, "cache", None):  # for --lf: what the fleet fails, pytest saw as passed
+            failed = {result.test for result in self._report.results if result.cause}
+            planned = failed & {item.test for item in self._collection.plan.items}
+            cache.set("cache/lastfailed", cache.get("cache/lastfailed", {}) | dict.fromkeys(planned, True))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:

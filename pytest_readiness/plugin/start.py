@@ -31,6 +31,7 @@ def before_configure(config: pytest.Config) -> None:
 def configure(config: pytest.Config) -> None:
     count_assertions(config)
     suites = Suites.of(config)
+    pytest.register_assert_rewrite(*suites.helper_modules() - sys.modules.keys())
     locator = Locator(suites.site, config.invocation_params.dir)
     handed_over = getattr(config, "workerinput", {}).get("readiness")
     extra = ExtraReports.take_over(config)
@@ -71,6 +72,7 @@ def _setup(config: pytest.Config, locator: Locator) -> Setup:
         return None if text is None else (locator.cwd / Path(text).expanduser()).resolve()
 
     given = {name: config.getoption(f"readiness_{name}") for name in Choices.model_fields}
+    given["nodes"] = given["nodes"] and ",".join(given["nodes"])
     choices = Choices(**{name: value for name, value in given.items() if value is not None})
     cluster, evidence, resume, rejudge = (
         config.getoption("readiness_cluster"),

@@ -38,6 +38,12 @@ class Suites:
             {*found, *(file for folder in self.loose for pattern in _PATTERNS for file in folder.glob(pattern))}
         )
 
+    def helper_modules(self) -> set[str]:
+        """By every name under which a check may import them."""
+        files = [(file, root) for root in self.roots if root.name == SUITES for file in root.rglob("[!_]*.py")]
+        dotted = {".".join(file.relative_to(root.parent).with_suffix("").parts) for file, root in files}
+        return {name.split(".", skip)[-1] for name in dotted for skip in range(name.count(".") + 1)}
+
     def name_of(self, file: Path) -> str:
         file = file.parent.resolve() / file.name
         root = next((root for root in (*self.roots, *self.loose, self.site) if file.is_relative_to(root)), file.parent)

@@ -31,8 +31,12 @@ class NodeWindow:
         if start is None or end is None:
             missing = Finding(Cause.UNREADABLE, "the node's uptime was not read at both ends of the idle window")
             return Unread(self.end.unreachable or self.start.unreachable or missing)
-        if end <= start or self.start.file(requests.BOOT_ID) != self.end.file(requests.BOOT_ID):
+        if end < start or self.start.file(requests.BOOT_ID) != self.end.file(requests.BOOT_ID):
             return Unread(Finding(Cause.UNREADABLE, "the node rebooted in the idle window", advice="Run again."))
+        if end == start:
+            return Unread(
+                Finding(Cause.UNREADABLE, "the idle window was too short to measure", advice="Make it longer.")
+            )
         return round(end - start, 2)
 
     @property
