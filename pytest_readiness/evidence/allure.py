@@ -134,7 +134,7 @@ class _Writer:
 
     def _attachments(self, result: Result) -> Iterator[Json]:
         for title, text in suspects_behind(result, self._report.summary):
-            yield self._attach(title, title, text)
+            yield self._attach(title, text, text)
         if result.output:
             yield self._attach("output", f"{result.id} output", result.output)
         if result.leading:
