@@ -8,9 +8,18 @@ import typer
 
 from benchmarks.isolation import planning, published
 from pytest_readiness.simulator.bench import Fleet
-from pytest_readiness.simulator.chaos import ROWS, Method, Score, isolate, markdown, score, table
+from pytest_readiness.simulator.chaos import (
+    ROWS,
+    TARGET_NOISE,
+    TARGET_SEEDS,
+    Method,
+    Score,
+    isolate,
+    markdown,
+    score,
+    table,
+)
 
-NOISE = 0.02
 SIZES = (64, 256, 1024)
 _FEWER = 10  # times fewer seeds where there is no target
 _METHODS: dict[str, Method] = {
@@ -24,7 +33,7 @@ _fleet = functools.cache(Fleet)
 
 def _score(task: tuple[str, int, int, int]) -> Score:
     method, row, nodes, seeds = task
-    return score(_METHODS[method], ROWS[row], _fleet(nodes), range(seeds), NOISE)
+    return score(_METHODS[method], ROWS[row], _fleet(nodes), range(seeds), TARGET_NOISE)
 
 
 def _cell(one: Score) -> str:
@@ -36,7 +45,7 @@ def _cell(one: Score) -> str:
 
 
 def main(
-    seeds: Annotated[int, typer.Option(min=_FEWER, help="Runs for each row that has a target.")] = 1000,
+    seeds: Annotated[int, typer.Option(min=_FEWER, help="Runs for each row that has a target.")] = TARGET_SEEDS,
     processes: Annotated[int, typer.Option(min=1)] = 2,
 ) -> None:
     ours, *theirs = _METHODS
@@ -47,13 +56,13 @@ def main(
     tasks += [(ours, at, nodes, seeds // _FEWER) for at, nodes in others if (at, nodes) not in targeted]
     with ProcessPoolExecutor(processes) as pool:
         scores = {task[:3]: one for task, one in zip(tasks, pool.map(_score, tasks), strict=True)}
-    print(f"SIMULATED, with {NOISE:.0%} noise.\n")
+    print(f"SIMULATED, with {TARGET_NOISE:.0%} noise.\n")
     print(*table([scores[ours, at, nodes] for at, nodes in targeted]), "", sep="\n")
     print(*table([scores[ours, *key] for key in others if key not in targeted], targets=False), "", sep="\n")
     print("Exact % / healthy blamed % / green after a failure %; median rounds, jobs, node-minutes:\n")
     rows = [[ROWS[at].title, str(n), *(_cell(scores[method, at, n]) for method in theirs)] for at, n in targeted]
     print(*markdown(["Fault", "Nodes", *theirs], rows), "", sep="\n")
-    row, seconds = max(planning.slowest_rounds(NOISE).items(), key=lambda item: item[1])
+    row, seconds = max(planning.slowest_rounds(TARGET_NOISE).items(), key=lambda item: item[1])
     print(f"The slowest planning of a round for {planning.NODES:,} nodes took {seconds:.2f} s (row {row}).")
     raise typer.Exit(any(one.missed for key, one in scores.items() if key[0] == ours))
 

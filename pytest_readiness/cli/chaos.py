@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Annotated
 
 import typer
@@ -12,7 +12,7 @@ from pytest_readiness.model.base import BadInput, suggestion
 from pytest_readiness.model.hosts import MAX_NODES
 from pytest_readiness.simulator import catches
 from pytest_readiness.simulator.bench import Fleet
-from pytest_readiness.simulator.chaos import FEWEST_NODES, ROWS, isolate, score, table
+from pytest_readiness.simulator.chaos import FEWEST_NODES, ROWS, TARGET_NOISE, TARGET_SEEDS, isolate, score, table
 from pytest_readiness.simulator.faults import KINDS
 
 _PARTS = ("scorecard", "checks")
@@ -22,7 +22,9 @@ _MOST_NOISE = 0.2
 def chaos(
     nodes: Annotated[list[int] | None, typer.Option(help="The cluster's size. Repeatable. Default: 64.")] = None,
     seeds: Annotated[int, typer.Option(help="Runs for each row.")] = 100,
-    noise: Annotated[float, typer.Option(help="The standard deviation of a job's bandwidth, as a share.")] = 0.02,
+    noise: Annotated[
+        float, typer.Option(help="The standard deviation of a job's bandwidth, as a share.")
+    ] = TARGET_NOISE,
     row: Annotated[list[str] | None, typer.Option(help="Only this row of the scorecard. Repeatable.")] = None,
     fault: Annotated[list[str] | None, typer.Option(help="Only this fault among the checks. Repeatable.")] = None,
     only: Annotated[str | None, typer.Option(help="Only one part: scorecard or checks.")] = None,
@@ -42,6 +44,8 @@ def chaos(
             raise BadInput(f"--noise must be a share from 0 to {_MOST_NOISE}, such as 0.02")
     rows = [one for one in ROWS if only != "checks" and (not row or one.name in row)]
     scores = [score(isolate, one, fleet, range(seeds), noise) for fleet in map(Fleet, sizes) for one in rows]
+    judged = seeds >= TARGET_SEEDS and noise == TARGET_NOISE
+    scores = scores if judged else [replace(one, missed=None) for one in scores]
     caught = catches.catches(fault or list(KINDS)) if only != "scorecard" else []
     if as_json:
         outcome = {"scorecard": list(map(asdict, scores)), "checks": list(map(asdict, caught))}
@@ -49,10 +53,17 @@ def chaos(
     else:
         typer.echo("SIMULATED: this is no evidence about any hardware.")
         if scores:
-            typer.echo("\n".join(["", f"Isolation, with {noise:.1%} noise. Counts are medians.", "", *table(scores)]))
+            typer.echo(
+                "\n".join(
+                    ["", f"Isolation, with {noise:.1%} noise. Counts are medians.", "", *table(scores, targets=judged)]
+                )
+            )
+            if not judged:
+                typer.echo(f"Targets are judged only with {TARGET_SEEDS} seeds and {TARGET_NOISE:.0%} noise.")
         if caught:
             typer.echo("\n".join(["", "The shipped suite on 8 nodes, with one fault:", "", *catches.table(caught)]))
-    raise typer.Exit(int(any(one.missed for one in scores) or not all(one.caught for one in caught)))
+    missed = any(one.missed or one.green_after_failure for one in scores)
+    raise typer.Exit(int(missed or not all(one.caught for one in caught)))
 
 
 def _among(option: str, words: Collection[str], valid: Collection[str]) -> None:

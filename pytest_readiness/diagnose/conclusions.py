@@ -116,14 +116,13 @@ def _suspect(case: Case, history: History, finished: bool) -> Suspect:
     likely = [cause for cause in case.causes if cause.share >= _WORTH_LISTING][:_CANDIDATES_LISTED]
     candidates = [candidate for cause in likely for candidate in _candidates(cause, case, layout)]
     share = sum(cause.share for cause in likely)
-    if finished and case.reproduced and share >= SURE and all(cause.kind == "uplink" for cause in likely):
-        names = sorted(cause.leaf for cause in likely)
+    if finished and case.reproduced and share >= SURE and all(cause.leaf for cause in likely):
+        names = sorted({cause.leaf for cause in likely})
         return Suspect(
-            kind="uplink",
+            kind=_KINDS[leader.kind],
             names=names,
-            reason=f"{_tally(case)} between these leaves, and jobs inside them passed. No job can load the uplinks "
-            "of one without the other's",
-            next_step=_NEXT_STEPS["uplink"].format(" and from ".join(names)),
+            reason=f"{_tally(case)} between leaves, and no job here can load one candidate without the others",
+            next_step=_NEXT_STEPS[leader.kind].format(" and ".join(names)),
             state="inseparable",
             confidence=_rounded(share),
             candidates=candidates,

@@ -80,8 +80,10 @@ def _findings(diagnosis: Diagnosis, accounted_for: set[str]) -> list[Finding]:
     for suspect in diagnosis.suspects:
         # A job that lagged within its limit is a failure only once it has come back.
         failed = suspect.state != "open" or any(job.outcome == "failed" for job in suspect.jobs_for)
-        cause = Cause.LIMIT if failed else Cause.NOT_RUN
-        findings.append(Finding(cause, f"jobs point at {title(suspect)}", suspect.reason, advice=suspect.next_step))
+        crashed = any(job.busbw is None for job in suspect.jobs_for)
+        cause = Cause.WORKLOAD if crashed else Cause.LIMIT if failed else Cause.NOT_RUN
+        nodes = tuple(suspect.names) if suspect.kind == "node" else ()
+        findings.append(Finding(cause, f"jobs point at {title(suspect)}", suspect.reason, nodes, suspect.next_step))
     if diagnosis.failed_jobs and not findings:
         findings.append(Finding(Cause.LIMIT, "a job failed"))
     if diagnosis.ended:

@@ -12,7 +12,7 @@ def all_suspects(results: Iterable[Result], diagnoses: Iterable[Diagnosis]) -> l
     isolated = []
     for suspect in (suspect for diagnosis in diagnoses for suspect in diagnosis.suspects):
         if suspect.kind == "node" and (known := direct.pop(suspect.names[0], None)):
-            suspect = suspect.model_copy(update={"results": known.results + suspect.results})
+            suspect = suspect.model_copy(update={"results": list(dict.fromkeys(known.results + suspect.results))})
         isolated.append(suspect)
     return [direct[node] for node in sorted(direct)] + isolated
 

@@ -49,8 +49,8 @@ def _account(diagnosis: Diagnosis) -> Iterator[str]:
     pairs = diagnosis.pairs
     hint = " (`readiness diagnose --sweep` covers all)" if pairs.slow < pairs.total else ""
     yield (
-        f"    pairs: of {pairs.total}, {pairs.stalling} are shown not to stall a job, "
-        f"and {pairs.slow} not to be slow{hint}"
+        f"    pairs: of {pairs.total}, the jobs that passed could have caught {pairs.stalling} if they stall a job, "
+        f"and {pairs.slow} if merely slow{hint}"
     )
     yield from (f"    {note}" for note in diagnosis.notes)
 
@@ -70,7 +70,10 @@ def suspect_lines(summary: Summary) -> Iterator[tuple[str, str]]:
 
 
 def suspect_facts(summary: Summary) -> dict[str, str]:
-    facts = {f"suspect.{n}": f"{_headline(one)}: {one.reason}" for n, one in enumerate(summary.suspects, 1)}
+    shown = sorted(summary.suspects, key=lambda suspect: suspect.state == "direct")[:_SUSPECTS_SHOWN]
+    facts = {f"suspect.{n}": f"{_headline(one)}: {one.reason}" for n, one in enumerate(shown, 1)}
+    if more := len(summary.suspects) - len(shown):
+        facts["suspect.more"] = f"{more} in summary.json"
     return facts | {f"isolation.{n}": next(_account(one)) for n, one in enumerate(summary.isolation, 1)}
 
 

@@ -14,6 +14,7 @@ from pytest_readiness.simulator.bench import LEVEL, Bench, Fleet
 
 FEWEST_NODES = 48  # with two leaves, nothing tells one's uplinks from the other's
 MOST_BLAMED = 0.01
+TARGET_SEEDS, TARGET_NOISE = 1000, 0.02  # the conditions under which the targets hold
 
 
 class Part(NamedTuple):

@@ -1,5 +1,6 @@
 """The engine on a fabric that it was not written against."""
 
+import dataclasses
 import itertools
 
 import pytest
@@ -116,6 +117,16 @@ def test_a_node_that_hangs_is_not_blamed_and_costs_no_other_its_evidence():
     assert named(diagnosis) == {("node", "h30")}
     assert diagnosis.untested == {"the job gave no answer": "h9"}
     assert diagnosis.reruns[-1].outcome == "passed"
+
+
+def test_a_passive_finding_makes_a_node_likelier_but_convicts_nobody():
+    fabric = OtherFabric(nodes={11: 0.7})
+    fabric.layout = dataclasses.replace(fabric.layout, hints={12: "another driver"})
+    job = Job((11, 12), "all_reduce", Purpose.CHECK)
+    earlier = [(job, fabric.outcome(job, 1), 1)]
+    (unsure,) = fabric.diagnose(earlier=earlier, node_minutes=0.1).suspects
+    assert (unsure.state, unsure.candidates[0].names) == ("open", ["h12"])
+    assert named(fabric.diagnose(earlier=earlier)) == {("node", "h11")}
 
 
 def test_a_launcher_that_ignores_rails_is_noticed():

@@ -216,8 +216,8 @@ def test_chaos_scores_isolation_and_names_the_check_that_catches_a_fault():
     outcome = json.loads(done.stdout)
     assert done.returncode == 0 and outcome["simulated"]
     assert [(one["row"], one["exact"], one["missed"]) for one in outcome["scorecard"]] == [
-        ("node", 1, []),
-        ("pair", 1, []),
+        ("node", 1, None),
+        ("pair", 1, None),
     ]
     assert outcome["checks"][0]["verdict"] == "not-ready" and any(
         "xid" in one for one in outcome["checks"][0]["failed"]
