@@ -133,8 +133,6 @@ class _Writer:
         yield from result.labels
 
     def _attachments(self, result: Result) -> Iterator[Json]:
-        for title, text in suspects_behind(result, self._report.summary):
-            yield self._attach(title, text, text)
         if result.output:
             yield self._attach("output", f"{result.id} output", result.output)
         if result.leading:
@@ -142,6 +140,8 @@ class _Writer:
                 file, _, request = reference.split("#", 2)
                 when = " at the window's start" * (Path(file).stem == START)
                 yield self._attach(f"raw reply of {Path(file).parent.name}{when}: {request}", reference)
+        for title, text in suspects_behind(result, self._report.summary):
+            yield self._attach(title, text, text)
 
     def _attach(self, name: str, key: str, text: str | None = None) -> Json:
         source = f"{_OURS}{digest(self._report.summary.run + key)}-attachment.txt"
