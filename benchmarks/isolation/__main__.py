@@ -37,10 +37,10 @@ def _score(task: tuple[str, int, int, int]) -> Score:
 
 
 def _cell(one: Score) -> str:
-    shares = (one.exact, one.healthy_blamed, one.green_after_failure / max(one.runs, 1))
+    shares = (one.detected, one.exact, one.healthy_blamed, one.green_after_failure / max(one.runs, 1))
     return (
         " / ".join(f"{share * 100:.1f}" for share in shares)
-        + f"; {one.rounds:g}, {one.jobs:.0f}, {one.node_minutes:.0f}"
+        + f"; {one.suspect_set:g}, {one.rounds:g}, {one.jobs:.0f}, {one.node_minutes:.0f}"
     )
 
 
@@ -59,7 +59,7 @@ def main(
     print(f"SIMULATED, with {TARGET_NOISE:.0%} noise.\n")
     print(*table([scores[ours, at, nodes] for at, nodes in targeted]), "", sep="\n")
     print(*table([scores[ours, *key] for key in others if key not in targeted], targets=False), "", sep="\n")
-    print("Exact % / healthy blamed % / green after a failure %; median rounds, jobs, node-minutes:\n")
+    print("% detected / exact / healthy blamed / green after a failure; median suspects, rounds, jobs, node-minutes:\n")
     rows = [[ROWS[at].title, str(n), *(_cell(scores[method, at, n]) for method in theirs)] for at, n in targeted]
     print(*markdown(["Fault", "Nodes", *theirs], rows), "", sep="\n")
     row, seconds = max(planning.slowest_rounds(TARGET_NOISE).items(), key=lambda item: item[1])
