@@ -1,6 +1,8 @@
 """`readiness diagnose`."""
 
+import contextlib
 import signal
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -15,6 +17,17 @@ from pytest_readiness.inputs.locator import Locator
 from pytest_readiness.model.run import Choices
 
 
+@contextlib.contextmanager
+def _signals_as_interrupts() -> Iterator[None]:
+    """So that the jobs are ended and the reports are written. Under nohup, SIGHUP stays ignored."""
+    with contextlib.ExitStack() as handlers:
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if (usual := signal.getsignal(number)) is not signal.SIG_IGN or number is not signal.SIGHUP:
+                signal.signal(number, signal.default_int_handler)
+                handlers.callback(signal.signal, number, usual)
+        yield
+
+
 def diagnose(
     cluster: Annotated[str, typer.Option(help="A cluster's name or file.")],
     evidence: Annotated[Path | None, typer.Option(help="A new or empty folder for the run.")] = None,
@@ -26,10 +39,7 @@ def diagnose(
     as_json: Annotated[bool, typer.Option("--json", help="Print summary.json.")] = False,
 ) -> None:
     """Run jobs on the nodes, and name the node, NIC, pair, uplink or switch behind any that fail."""
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) is signal.SIG_DFL:
-            signal.signal(number, signal.default_int_handler)  # so that the jobs are ended and the reports written
-    with exit_on_bad_input(as_json):
+    with exit_on_bad_input(as_json), _signals_as_interrupts():
         choices = Choices(nodes=nodes, active=active, level=level, inject=inject or [])
         setup = new_run(Locator(Path.cwd(), Path.cwd()), cluster, choices, evidence and evidence.expanduser().resolve())
         report, interrupted = run_diagnosis(setup, lambda text: typer.echo(text, err=True), sweep=sweep)

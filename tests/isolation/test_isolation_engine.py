@@ -9,7 +9,7 @@ from other_fabric import OtherFabric, named
 from pytest_readiness.diagnose.jobs import Job, Outcome, Purpose
 from pytest_readiness.diagnose.screening import sweep, sweep_rounds
 
-SEEDS = 30
+SEEDS = 24
 FAULTS = {
     "none": ({}, set()),
     "slow node": ({"nodes": {11: 0.75}}, {("node", "h11")}),

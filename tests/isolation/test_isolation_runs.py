@@ -10,6 +10,9 @@ from pathlib import Path
 
 import pytest
 import yaml
+from typer.testing import CliRunner
+
+from pytest_readiness.cli.main import app
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 JOBS = [CHECKOUT / "suites/test_job.py", CHECKOUT / "suites/test_alltoall.py"]
@@ -34,10 +37,6 @@ print(f"# Out of bounds values : 0 OK\\n# Avg bus bandwidth : {{busbw}}")
 """
 
 
-def command(*words):
-    return [sys.executable, "-c", "from pytest_readiness.cli.main import main; main()", *map(str, words)]
-
-
 def run(argv):
     done = subprocess.run(argv, cwd=CHECKOUT, env=ENV, capture_output=True, text=True, timeout=100)
     print(done.stdout, done.stderr)
@@ -53,8 +52,14 @@ def suite(folder, *options, cluster="prod-a", files=JOBS):
     return done, summary_of(folder)
 
 
+def in_process(*words):
+    done = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+    print(done.output)
+    return subprocess.CompletedProcess(words, done.exit_code, done.stdout, done.stderr)
+
+
 def diagnose(folder, *options, cluster="prod-a"):
-    done = run(command("diagnose", "--cluster", cluster, "--evidence", folder, *options))
+    done = in_process("diagnose", "--cluster", cluster, "--evidence", folder, *options)
     return done, summary_of(folder)
 
 
@@ -207,12 +212,12 @@ def test_diagnose_without_full_evidence_is_unknown(tmp_path, keys, option):
     ],
 )
 def test_bad_input_names_its_cause(words, cause):
-    done = run(command(*words))
+    done = in_process(*words)
     assert done.returncode == 4 and cause in done.stderr
 
 
 def test_chaos_scores_isolation_and_names_the_check_that_catches_a_fault():
-    done = run(command("chaos", "--seeds=5", "--row=node", "--row=pair", "--fault=xid", "--json"))
+    done = in_process("chaos", "--seeds=5", "--row=node", "--row=pair", "--fault=xid", "--json")
     outcome = json.loads(done.stdout)
     assert done.returncode == 0 and outcome["simulated"]
     assert [(one["row"], one["exact"], one["missed"]) for one in outcome["scorecard"]] == [
