@@ -6,7 +6,7 @@ import shutil
 import signal
 
 import pytest
-from support.sites import finish, read_allure, read_junit, wait_for
+from support.sites import CHECKOUT, Outcome, finish, read_allure, read_junit, wait_for
 
 PAUSING = """
     import os, pathlib, time
@@ -155,3 +155,14 @@ def test_a_reused_allure_folder_holds_only_the_last_run(site):
         "categories.json",
         "readiness-unfinished-result.json",
     }
+
+
+def test_a_stored_run_folder_still_opens_whole(site):
+    stored = Outcome(1, "", CHECKOUT / "fixtures" / "recordings" / "run-schema-1")
+    copy = shutil.copytree(stored.folder, site.folder / "stored")
+    shutil.copytree(copy / "thresholds", site.folder / "thresholds")
+    site.shipped("gpu", "job")
+    for option in ("--rejudge", "--resume"):
+        run = site.run(option, copy, "-k", "driver or xids or inside_rack", cluster=None)
+        assert (run.code, run.statuses, run.raw()) == (1, stored.statuses, stored.raw())
+        assert run.summary["started"] == stored.summary["started"]

@@ -152,7 +152,9 @@ class Profile:
         content = Overrides.model_construct(
             hardware=self.hardware, metrics=dict(self.metrics), limits=dict(self.limits)
         )
-        return {"profile": self.name, "version": self.version, "digest": digest(content.model_dump_json())}
+        # Without defaults, so that a release which adds a key does not change the digest of what users have.
+        text = content.model_dump_json(exclude_defaults=True)
+        return {"profile": self.name, "version": self.version, "digest": digest(text)}
 
 
 def _given(model: InputModel) -> dict[str, Any]:
