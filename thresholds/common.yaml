@@ -25,7 +25,7 @@ metrics:
   nccl.all_reduce.busbw: &busbw
     unit: GB/s
     fleet_margin: 8%
-    advice: See which slow results share a node or a leaf, and run those nodes with other partners.
+    advice: Start with the run's suspects. If it names none, `readiness diagnose` looks for the slow part.
   nccl.all_gather.busbw: *busbw
   nccl.reduce_scatter.busbw: *busbw
   nccl.alltoall.busbw: *busbw

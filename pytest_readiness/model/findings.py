@@ -46,7 +46,7 @@ FAILURES = (Cause.HARDWARE, Cause.WORKLOAD, Cause.CONFIGURATION, Cause.LIMIT)
 
 ADVICE = {
     Cause.HARDWARE: "Keep work off the node, have the part inspected, and run again after the repair.",
-    Cause.WORKLOAD: "Read the job's log in the raw replies, then run the nodes in smaller groups with --nodes.",
+    Cause.WORKLOAD: "Read the job's log in the raw replies, and start with the run's suspects.",
     Cause.CONFIGURATION: "Bring the node in line, or correct the cluster file if the node is right.",
     Cause.LIMIT: "Compare the value with its limit and with the other nodes, fix the cause and run again.",
     Cause.UNREACHABLE: "Check power, network and log-in to the node, then run again with --nodes.",
