@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
-import pytest
 import typer
 
 from pytest_readiness.cli.errors import exit_on_bad_input
@@ -15,6 +14,8 @@ from pytest_readiness.engine.setup import new_run
 from pytest_readiness.evidence import terminal
 from pytest_readiness.inputs.locator import Locator
 from pytest_readiness.model.run import Choices
+
+_INTERRUPTED = 130  # Typer's own code for it, which `main` turns into 2. A 2 from here would be taken for bad usage.
 
 
 @contextlib.contextmanager
@@ -48,4 +49,4 @@ def diagnose(
     else:
         for text, colour in (*terminal.findings(report), *terminal.conclusion(report)):
             typer.secho(text, fg=colour or None)
-    raise typer.Exit(pytest.ExitCode.INTERRUPTED if interrupted else report.summary.verdict.exit_code)
+    raise typer.Exit(_INTERRUPTED if interrupted else report.summary.verdict.exit_code)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pytest_readiness.diagnose.inquiry import Budget
 from pytest_readiness.engine.conclusion import conclude, write_opening
 from pytest_readiness.engine.isolation import budget_of, investigate
+from pytest_readiness.engine.isolation_jobs import JobRunner
 from pytest_readiness.engine.plan import Check, Plan, Planned, coverage
 from pytest_readiness.engine.run import Run
 from pytest_readiness.engine.setup import Setup
@@ -58,11 +59,18 @@ def _diagnose(run: Run, planned: Planned, budget: Budget, tell: Callable[[str], 
     hints = {node: finding.summary for finding in logged for node in finding.nodes}
     broken = [finding for finding in logged if finding.cause is Cause.HARDWARE]
     barred = {node: finding.summary for finding in broken for node in finding.nodes}
-    diagnosis, runner = investigate(run, planned.target.nodes, budget, tell, barred=barred, hints=hints, sweep=sweep)
+    runner, before = JobRunner(run, planned.target.nodes, tell), len(run.diagnoses)
+    try:
+        investigate(run, runner, budget, barred=barred, hints=hints, sweep=sweep)
+    finally:  # an interruption must not undo a failure
+        for diagnosis in run.diagnoses[before:]:
+            _save(run, planned, diagnosis, [*broken, *runner.refusals.values()])
+
+
+def _save(run: Run, planned: Planned, diagnosis: Diagnosis, kept_out: list[Finding]) -> None:
     for suspect in diagnosis.suspects:
         suspect.results = [planned.id]
-    findings = [*broken, *runner.refusals.values()]
-    findings += _findings(diagnosis, {node for finding in findings for node in finding.nodes})
+    findings = kept_out + _findings(diagnosis, {node for finding in kept_out for node in finding.nodes})
     result = blank_result(planned, run.setup, findings)
     result.judged = diagnosis.jobs
     result.scope["could_catch_pairs"] = diagnosis.pairs.model_dump()

@@ -13,10 +13,8 @@ from pytest_readiness.engine.roster import Unfit
 from pytest_readiness.engine.run import Run
 from pytest_readiness.engine.setup import Setup
 from pytest_readiness.engine.suspects import named_directly
-from pytest_readiness.model.cluster import NodeSpec
 from pytest_readiness.model.findings import Cause, Status
 from pytest_readiness.model.results import Result
-from pytest_readiness.model.suspects import Diagnosis
 from pytest_readiness.workloads.collectives import limit_for
 
 _NO_RAILS = (
@@ -66,22 +64,21 @@ def isolate_failures(run: Run, plan: Plan, tell: Callable[[str], None]) -> None:
         for check in sorted(failed_checks & pools.keys()):
             outside = {node.name for node in nodes} - {node.name for node in pools[check]}
             barred |= dict.fromkeys(outside, f"{check} does not apply to it")
-        investigate(run, nodes, budget, tell, barred=barred, hints=hints, results=results)
+        investigate(run, JobRunner(run, nodes, tell), budget, barred=barred, hints=hints, results=results)
 
 
 def investigate(
     run: Run,
-    nodes: Sequence[NodeSpec],
+    runner: JobRunner,
     budget: Budget,
-    tell: Callable[[str], None],
     *,
     barred: Mapping[str, str],
     hints: Mapping[str, str],
     results: Sequence[Result] = (),
     sweep: bool = False,
-) -> tuple[Diagnosis, JobRunner]:
-    """With no `results` to start from, it screens the nodes. What it has found is kept even if it is interrupted."""
-    runner = JobRunner(run, nodes, tell)
+) -> None:
+    """Adds to the run's diagnoses, even if it is interrupted. With no `results` to start from, it screens the nodes."""
+    nodes = runner.nodes
     layout = layout_of(nodes, selects_rails=runner.selects_rails, hints=hints)
     position = {name: at for at, name in enumerate(layout.names)}
     earlier = [
@@ -101,7 +98,6 @@ def investigate(
         diagnosis.profile = nodes[0].profile.name
         diagnosis.notes += [_NO_RAILS] * (layout.rails < nodes[0].profile.hardware.rails)
         run.diagnoses.append(diagnosis)
-    return diagnosis, runner
 
 
 def _job_failed(result: Result) -> bool:

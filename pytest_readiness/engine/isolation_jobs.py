@@ -25,7 +25,7 @@ class JobRunner:
     """For nodes of one profile, in the order of the inquiry's layout."""
 
     def __init__(self, run: Run, nodes: Sequence[NodeSpec], tell: Callable[[str], None]) -> None:
-        self._run, self._nodes, self._tell = run, nodes, tell
+        self._run, self.nodes, self._tell = run, nodes, tell
         self._position = {node.name: at for at, node in enumerate(nodes)}
         self._name = f"isolation-{nodes[0].profile.name}"
         self.refusals: dict[str, Finding] = {}  # why a node could not take load
@@ -34,7 +34,7 @@ class JobRunner:
     def selects_rails(self) -> bool:
         setup = self._run.setup
         launchers = [launcher(setup.site) for offered in hooks().readiness_launchers() for launcher in offered]
-        jobs = (job_for(RING, (node, node), setup.level) for node in self._nodes)
+        jobs = (job_for(RING, (node, node), setup.level) for node in self.nodes)
         return all(launcher_for(job, launchers).selects_rails(job) for job in jobs)
 
     def drive(self, inquiry: Inquiry) -> None:
@@ -53,7 +53,7 @@ class JobRunner:
             inquiry.record(restored, self._round(number, restored))
 
     def _saved(self, job: Job) -> list[object]:
-        names = [self._nodes[node].name for node in job.nodes]
+        names = [self.nodes[node].name for node in job.nodes]
         return [names, job.collective, job.purpose.value, job.rails and list(job.rails)]
 
     def _restored(self, saved: list[Any]) -> Job | None:
@@ -75,7 +75,7 @@ class JobRunner:
         return self._run.trial(Planned(name, name, _AS_A_CHECK, Target(name, nodes), ()))
 
     def _launch(self, job: Job, name: str) -> Outcome:
-        nodes = tuple(self._nodes[node] for node in job.nodes)
+        nodes = tuple(self.nodes[node] for node in job.nodes)
         trial = self._trial(name, nodes)
         seen = Observations()  # not the trial's own, so that nothing found here becomes a result
         try:

@@ -18,13 +18,14 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 JOBS = [CHECKOUT / "suites/test_job.py", CHECKOUT / "suites/test_alltoall.py"]
 PAIR = "--inject=slow-pair:gpu003+gpu020:0.5"
 ENV = {key: value for key, value in os.environ.items() if not key.startswith(("PYTEST_", "PYTHONDONTWRITE"))}
-# Slow where it uses rail 5 of n3. With HOLD set, a job on some rails waits to be killed.
+# Slow where it uses rail 5 of n3. With HOLD set, a job on some rails waits to be killed, and with
+# HOLD_ALL_RAILS any other does.
 LAUNCHER = """#!{python} -IS
 import os, time
 nodes, chosen = os.environ["READINESS_NODES"].split(","), os.environ.get("READINESS_RAILS")
 rails = chosen.split(",") if chosen else list("01234567")
 print(*nodes, chosen, file=open("{log}", "a"), flush=True)
-if chosen and os.environ.get("HOLD"):
+if chosen and os.environ.get("HOLD") or not chosen and os.environ.get("HOLD_ALL_RAILS"):
     time.sleep(60)
 busbw = 480 if len(nodes) == 1 else len(rails) * (24 if "n3" in nodes and "5" in rails else 48)
 print("# nThread 1 nGpus 1 validation: 1")
@@ -158,6 +159,18 @@ def test_nothing_starts_after_an_interrupt_and_resume_finishes_the_isolation(tmp
     assert [one["state"] for one in summary_of(folder)["suspects"]] == ["open"]
     assert run(pytest_argv("--resume", folder, files=JOBS[:1])).returncode == 1
     assert suspects(summary_of(folder)) == [("nic", "n3/5")]
+
+
+def test_an_interrupted_diagnose_exits_2_and_keeps_its_failure(tmp_path):
+    file, log, folder = site_with_launcher(tmp_path), tmp_path / "launched", tmp_path / "run"
+    main = "from pytest_readiness.cli.main import main; main()"
+    argv = [sys.executable, "-c", main, "diagnose", f"--cluster={file}", f"--evidence={folder}"]
+    with subprocess.Popen(argv, cwd=CHECKOUT, env=ENV | {"HOLD_ALL_RAILS": "1"}) as process:
+        while process.poll() is None and not (log.exists() and "None" in log.read_text()):
+            time.sleep(0.02)
+        process.send_signal(signal.SIGINT)
+    summary = summary_of(folder)
+    assert (process.returncode, summary["verdict"], summary["finished"]) == (2, "not-ready", False)
 
 
 def test_the_plan_mentions_isolation_and_its_budget(tmp_path):
