@@ -12,7 +12,7 @@ from pytest_readiness.diagnose.jobs import Purpose, members
 
 SURE = 0.998
 _SURE_OF_A_GROUP = 0.99  # less will do where no part is blamed
-_FAILS_BY_CHANCE = 1e-5  # a healthy job that misses its limit
+_FAILS_BY_CHANCE = 1e-5  # a healthy job that misses its limit, unless the measured noise makes that likelier
 _LAGS_BY_CHANCE = 1e-3  # a healthy job that is graded slow, unless more than that were
 _NEGLIGIBLE = 12  # a rival whose weight is this far behind has no share worth computing
 _PATIENCE_AFTER_FAILURE, _PATIENCE_AFTER_LAG = 10, 4  # steps without a recurrence
@@ -154,5 +154,5 @@ def _rank(own: int, history: History, step: int) -> tuple[Case | None, list[Caus
 
 def _by_chance(own: int, history: History) -> float:
     lags = max(_LAGS_BY_CHANCE, (history.slow & ~own).bit_count() / len(history.seen))
-    failed, slow = (own & history.failed).bit_count(), (own & history.slow).bit_count()
-    return failed * math.log(_FAILS_BY_CHANCE) + slow * math.log(lags)
+    failures = (max(_FAILS_BY_CHANCE, history.seen[index].by_noise) for index in members(own & history.failed))
+    return sum(map(math.log, failures)) + (own & history.slow).bit_count() * math.log(lags)

@@ -17,6 +17,7 @@ _INTERMITTENT_NODES, _INTERMITTENT_LEAVES = 0.5, 0.1  # the share of faults that
 _RATES = (0.25, 0.5, 0.75)  # how often one that comes and goes may strike
 _HINT = 20  # how much likelier a passive finding makes a node
 _ONE_COLLECTIVE = 0.3  # the share of size effects that only one collective shows
+_ALL_RAILS = 0.3  # and that only jobs on all rails show
 
 
 @dataclass(slots=True, eq=False)
@@ -34,6 +35,7 @@ class Cause:
     above: int = 0  # size and crowd: it starts above this, and at `start` at the latest
     start: int = 0
     collective: str = ""  # of a size effect; empty for any
+    all_rails: bool = False  # a size effect that spares the jobs on some rails
     share: float = 0  # of the posterior, within its case
 
     @property
@@ -51,6 +53,10 @@ class Cause:
     def nodes(self) -> list[int]:
         return [self.node] if self.node >= 0 else list(self.links)
 
+    def strikes_the_like_of(self, job: Job) -> bool:
+        """Of a size effect, whatever the job's size."""
+        return self.collective in ("", job.collective) and not (self.all_rails and job.rails)
+
     def spoils(self, job: Job, layout: Layout) -> float:
         """The chance that `job` fails if this is the fault. For a crowd, in a round that is crowded enough."""
         nodes = job.nodes
@@ -64,7 +70,7 @@ class Cause:
             return sum((self.links.get(node, 0) & loaded[node]).bit_count() for node in nodes) / 2 / self.pairs
         if self.kind == "size":
             share = (len(nodes) - self.above) / (self.start - self.above)
-            return min(max(share, 0), 1) if self.collective in ("", job.collective) else 0
+            return min(max(share, 0), 1) if self.strikes_the_like_of(job) else 0
         if self.kind == "crowd":
             return layout.between_leaves(nodes)
         crosses = layout.between_leaves(nodes) if self.kind == "uplink" else layout.on_network(nodes)
@@ -148,16 +154,21 @@ def _pairs(index: int, owed: int, history: History) -> Iterator[Cause]:
 
 
 def _size(seed: Seen, history: History) -> Iterator[Cause]:
-    size, prior, collective = len(seed.job.nodes), _PRIORS["size"], ""
-    above = max([1, *history.largest_passed.values()])
-    if above >= size:
-        collective, prior = seed.job.collective, prior * _ONE_COLLECTIVE
-        above = max(1, history.largest_passed[collective])
-    if above < size:
-        jobs = ((index, history.seen[index].job) for index in members(history.bad))
-        covers = sum(1 << i for i, job in jobs if len(job.nodes) >= size and collective in ("", job.collective))
-        weight = math.log(prior * (size - above) / len(history.layout.names))
-        yield Cause("size", covers, weight, above=above, start=size, collective=collective)
+    size, collective = len(seed.job.nodes), seed.job.collective
+    # Each is a weight, the largest job that it let pass, a collective, and whether it takes all rails.
+    effects = [(1.0, max(history.largest_passed.values(), default=0), "", False)]
+    if effects[0][1] >= size:
+        effects = [(_ONE_COLLECTIVE, history.largest_passed[collective], collective, False)]
+        if not seed.job.rails:
+            # A ceiling that all rails share, or a launcher that ignores them, lets jobs on some meet their lower limit.
+            effects.append((_ALL_RAILS, history.largest_passed_on_all_rails, "", True))
+    for share, passed, only, all_rails in effects:
+        if (above := max(passed, 1)) < size:
+            weight = math.log(_PRIORS["size"] * share * (size - above) / len(history.layout.names))
+            cause = Cause("size", 0, weight, above=above, start=size, collective=only, all_rails=all_rails)
+            jobs = ((index, history.seen[index].job) for index in members(history.bad))
+            cause.covers = sum(1 << i for i, job in jobs if len(job.nodes) >= size and cause.strikes_the_like_of(job))
+            yield cause
 
 
 def _crowd(seed: Seen, owed: int, history: History) -> Iterator[Cause]:

@@ -33,6 +33,7 @@ _NEXT_STEPS = {
     "size": "Replace no part. Check routing, congestion control, oversubscription and NCCL's settings at that size.",
     "crowd": "Replace no part. Check the spines, oversubscription, routing and congestion control between the leaves.",
 }
+_IF_ON_ALL_RAILS = " Look for a ceiling that the rails share, and make sure that the launcher keeps a job to its rails."
 
 
 def conclude(inquiry: Inquiry) -> Diagnosis:
@@ -101,13 +102,14 @@ def record_of(seen: Seen, layout: Layout) -> JobRecord:
 
 def _suspect(case: Case, history: History, finished: bool) -> Suspect:
     leader, layout = case.leader, history.layout
-    if case.solved or (finished and leader.kind in ("size", "crowd") and case.sure):
+    settled = case.sure if leader.kind in ("size", "crowd") else _node_or_its_nics(case)
+    if case.solved or (finished and settled):
         names = _names(leader, case, layout)
         return Suspect(
             kind=_KINDS.get(leader.kind, "group"),
             names=names,
             reason=_reason(case, history),
-            next_step=_NEXT_STEPS[leader.kind].format(" and ".join(names)),
+            next_step=_next_step(leader, names),
             state="confirmed",
             confidence=_rounded(leader.share),
             size=leader.start if leader.kind == "size" else None,
@@ -122,17 +124,23 @@ def _suspect(case: Case, history: History, finished: bool) -> Suspect:
             kind=_KINDS[leader.kind],
             names=names,
             reason=f"{_tally(case)} between leaves, and no job here can load one candidate without the others",
-            next_step=_NEXT_STEPS[leader.kind].format(" and ".join(names)),
+            next_step=_next_step(leader, names),
             state="inseparable",
             confidence=_rounded(share),
             candidates=candidates,
         )
-    names = [layout.names[node] for node in sorted(case.seed.job.nodes)]
+    # The smallest failed job holds any node, NIC or pair that is to blame. For the other causes it is only a sample.
+    nodes = case.seed.job.nodes if leader.nodes else {node for seen in case.seen for node in seen.job.nodes}
+    names = [layout.names[node] for node in sorted(nodes)]
     suspect = Suspect(kind="group", names=names, reason=_tally(case), candidates=candidates[:_CANDIDATES_LISTED])
     if case.cold:
         suspect.state = "unexplained"
         suspect.reason += f", then none in {case.quiet} steps, and no part explains it. That clears nobody"
         suspect.next_step = "Read the failed job's log and the port counters, and run these nodes at --level=burn-in."
+    elif finished and leader.kind == "size" and leader.exact and case.reproduced:
+        suspect.state, suspect.size = "inseparable", leader.start
+        suspect.reason = _reason(case, history)
+        suspect.next_step = _next_step(leader, names)
     elif finished:
         suspect.state = "inseparable"
         suspect.reason += ", and no job on the nodes at hand can tell the candidates apart"
@@ -141,7 +149,27 @@ def _suspect(case: Case, history: History, finished: bool) -> Suspect:
         suspect.state = "open"
         suspect.reason += ", and isolation ended before it could tell why"
         suspect.next_step = "Run `readiness diagnose` with these nodes and some good ones, or raise `isolation:`."
+    if case.jointly and case.jointly[0].share >= _WORTH_LISTING:
+        parts = " and ".join(_part(cause, case, layout) for cause in case.jointly)
+        suspect.reason += f". It may also be several faults at once ({case.jointly[0].share:.1%}), such as {parts}"
     return suspect
+
+
+def _node_or_its_nics(case: Case) -> bool:
+    """In a small cluster, several NICs of the leader stay a rival. They would send a technician to the same node."""
+    leader, parts = case.leader, case.jointly
+    own = bool(parts) and all(part.kind == "nic" and part.node == leader.node for part in parts)
+    return leader.kind == "node" and own and case.reproduced and leader.share + parts[0].share >= SURE
+
+
+def _part(cause: Cause, case: Case, layout: Layout) -> str:
+    if cause.kind in _KINDS and cause.exact:
+        return f"{cause.kind} {'+'.join(_names(cause, case, layout))}"
+    return {"size": "the jobs' size", "crowd": "the fabric above the leaves"}.get(cause.kind, "a pair")
+
+
+def _next_step(cause: Cause, names: list[str]) -> str:
+    return _NEXT_STEPS[cause.kind].format(" and ".join(names)) + _IF_ON_ALL_RAILS * cause.all_rails
 
 
 def _reason(case: Case, history: History) -> str:
@@ -162,6 +190,7 @@ def _reason(case: Case, history: History) -> str:
         return f"{tally} through this leaf, both inside it and to others{sometimes}"
     if leader.kind == "size":
         jobs = f"{leader.collective} jobs" if leader.collective else "jobs"
+        jobs += " on all rails" * leader.all_rails
         below = f", and {leader.above} passed" if leader.above > 1 else ""
         return f"{jobs} fail from {leader.start} nodes up, whichever they are{below}: {tally}"
     below = f", and passed with {history.most_passed_at_once}" if history.most_passed_at_once else ""
@@ -172,6 +201,8 @@ def _tally(case: Case) -> str:
     count = len(case.seen)
     lags = sorted(1 - s.outcome.busbw / s.peers for s in case.seen if s.peers and s.outcome.busbw is not None)
     lag = f" ({lags[len(lags) // 2]:.0%} behind like jobs)" if lags else ""
+    if not lag and all(seen.outcome.busbw is None for seen in case.seen) and case.seed.outcome.detail:
+        lag = f" ({case.seed.outcome.detail})"
     return f"{count} job{'s' * (count > 1)} {'failed' if case.failed else 'lagged'}{lag}"
 
 
@@ -208,17 +239,21 @@ def _records(jobs: int, history: History) -> list[JobRecord]:
 
 
 def _untested(inquiry: Inquiry, cases: list[Case]) -> dict[str, str]:
-    history, spoilt = inquiry.history, 0
+    history, spoilt, named = inquiry.history, 0, set(inquiry.blamed)
     for case in cases:
-        spoilt |= case.leader.covers
+        if case.leader.nodes:  # it accounts for the jobs, and says nothing about the other nodes in them
+            named.update(case.leader.nodes if case.solved else case.seed.job.nodes)
+        else:
+            spoilt |= case.leader.covers
     by_reason = defaultdict(list)
     for node in sorted({node for group in inquiry.groups for node in group.nodes} | inquiry.barred.keys()):
         jobs = history.with_node[node]
         if node in inquiry.barred and node not in inquiry.blamed:
             by_reason[inquiry.barred[node]].append(node)
-        elif not (history.proven(node) or jobs & spoilt or node in inquiry.blamed):
+        elif not (history.proven(node) or jobs & spoilt or node in named):
             details = [history.seen[index].outcome.detail for index in members(jobs)]
-            by_reason[next(filter(None, reversed(details)), "no job passed on every rail")].append(node)
+            why = next(filter(None, reversed(details)), "no job passed on every rail")
+            by_reason["a suspect spoilt its jobs" if jobs & history.bad else why].append(node)
     return {reason: _fold(nodes, history.layout) for reason, nodes in by_reason.items()}
 
 

@@ -38,12 +38,15 @@ def _worth(job: Job, case: Case, causes: list[Cause], roster: Roster) -> float:
     if roster.masked(job, but=case.leader):
         return 0
     chances = [(cause.share, cause.spoils(job, roster.layout)) for cause in causes]
-    # The share of chance and of several faults at once is taken as a rival that expects a pass.
-    # Where concurrency is among those, it has rounds of its own.
+    # The share of chance is a rival that expects a pass. Several faults at once are one that fails if any of them
+    # does, unless concurrency is among them, which has rounds of its own.
     crowded = next((part.share for part in case.jointly if part.kind == "crowd"), 0)
     total = 1 - crowded - sum(cause.share for cause in case.causes) + sum(share for share, _ in chances)
     if total <= 0:
         return 0
+    if case.jointly and not crowded:
+        spared = math.prod(1 - part.spoils(job, roster.layout) for part in case.jointly)
+        chances.append((case.jointly[0].share, 1 - spared))
     failing = sum(share * chance for share, chance in chances)
     if case.leader.share > _CLEAR_LEAD and causes[0] is case.leader and (rest := total - case.leader.share) > 0:
         chances = [chances[0], (rest, (failing - chances[0][0] * chances[0][1]) / rest)]
@@ -68,11 +71,14 @@ def _offers(case: Case, causes: list[Cause], roster: Roster) -> Iterator[Job]:
         spare.sort(key=lambda node: (not roster.history.proven(node), roster.rng.random()))
         nodes += spare[:1]
         used += spare[:3]
-        if len(spare) > 2:
-            yield Job((spare[1], spare[2]), collective, Purpose.SPLIT)
+        if len(spare) > 1:
+            yield Job(tuple(spare[:3][-2:]), collective, Purpose.SPLIT)
     for node in nodes:
         for same_leaf in (False, True):
-            if (partner := roster.partner(node, same_leaf=same_leaf, besides=used)) is not None:
+            partner = roster.partner(node, same_leaf=same_leaf, besides=used)
+            if partner is None:  # a small cluster has too few to give each offer its own
+                partner = roster.partner(node, same_leaf=same_leaf)
+            if partner is not None:
                 used.append(partner)
                 for rails in _rails(node, case, causes, roster) if layout.on_network((node, partner)) else [None]:
                     yield Job((node, partner), RING if rails else collective, Purpose.CONFIRM, rails)

@@ -25,6 +25,7 @@ class Seen:
     width: int = 0  # how many rails it used; 0 if it stayed off the network
     limit: float | None = None
     peers: float | None = None
+    by_noise: float = 0  # the chance that a healthy job is as slow as this, at the noise measured among its peers
     grade: Grade = "unknown"
     _links: dict[int, int] | None = None
 
@@ -53,6 +54,7 @@ class History:
         self.proven_rails = [0] * len(layout.names)
         self.all_rails = (1 << layout.rails) - 1
         self.largest_passed: Counter[str] = Counter()  # by collective
+        self.largest_passed_on_all_rails = 0
         self.most_passed_at_once = 0  # of jobs between leaves
         self._peers: dict[Shape, list[float]] = defaultdict(list)
 
@@ -101,6 +103,8 @@ class History:
 
     def _against_peers(self, seen: Seen, median: float, noise: float) -> None:
         seen.peers, margin = median, self.layout.margin
+        if seen.grade == "failed" and not seen.outcome.failed and seen.outcome.busbw and noise:
+            seen.by_noise = statistics.NormalDist(1, noise).cdf(seen.outcome.busbw / median)
         if seen.grade != "passed" or not margin or seen.job.purpose is Purpose.CHECK:
             return
         lag = 1 - (seen.outcome.busbw or 0) / median
@@ -135,6 +139,8 @@ class History:
                 self.passes_of[node].append(seen)
             if len(job.nodes) > self.largest_passed[job.collective]:
                 self.largest_passed[job.collective] = len(job.nodes)
+            if not job.rails:
+                self.largest_passed_on_all_rails = max(self.largest_passed_on_all_rails, len(job.nodes))
             if len(leaves) > 1 and seen.at_once > self.most_passed_at_once:
                 self.most_passed_at_once = seen.at_once
 

@@ -15,7 +15,8 @@ _STEPS = 40
 _JOBS_PER_NODE = 20
 _TIME_ALLOWED = 2  # times a job's usual length
 _BLIND_STEPS = 3
-_OVER_LINE_RATE = 1.1
+_OVER_LINE_RATE, _FAR_OVER_LINE_RATE = 1.1, 1.5
+_MANY = 0.25  # of the jobs on some rails
 
 
 @dataclass
@@ -119,7 +120,7 @@ class Inquiry:
         for outcome in outcomes:
             if outcome.absent:
                 self.barred.update(dict.fromkeys(outcome.absent, outcome.detail))
-        if any(map(self._beats_its_rails, batch)):
+        if not self.rails_ignored and self._beat_their_rails(batch):
             self._forget_rails()
         for seen in batch:
             if self.rails_ignored:
@@ -141,9 +142,14 @@ class Inquiry:
         self.jobs, self._budget.jobs = self.jobs + len(batch), max(self._budget.jobs - len(batch), 0)
         self.node_minutes, self._budget.node_minutes = self.node_minutes + minutes, self._budget.node_minutes - minutes
 
-    def _beats_its_rails(self, seen: Seen) -> bool:
-        most, rails, busbw = self.history.layout.rail_busbw, seen.job.rails, seen.outcome.busbw
-        return bool(most and rails and busbw and busbw > most * len(rails) * _OVER_LINE_RATE)
+    def _beat_their_rails(self, batch: list[Seen]) -> bool:
+        """One job that is just over must not count: every other job on some rails would then fail its limit."""
+        if not (most := self.history.layout.rail_busbw):
+            return False
+        measured = ((seen.job.rails, seen.outcome.busbw) for seen in (*self.history.seen, *batch))
+        shares = [busbw / most / len(rails) for rails, busbw in measured if rails and busbw]
+        over = [share for share in shares if share > _OVER_LINE_RATE]
+        return bool(over) and (len(over) >= _MANY * len(shares) or max(over) > _FAR_OVER_LINE_RATE)
 
     def _forget_rails(self) -> None:
         """The launcher used every rail, so each job must be held to the full limit and can name no NIC."""

@@ -46,6 +46,7 @@ class Planner:
         self._sweep = sweep(self._involved) if sweeping else iter(())
         self._sweeping: list[Job] = []
         self._proofs_tried: Counter[int] = Counter()
+        self._had_a_good_partner: set[int] = set()
         self._progress = _Progress()
 
     def next_step(self, history: History, pool: set[int], cases: Sequence[Case]) -> list[Job]:
@@ -72,7 +73,14 @@ class Planner:
     def _prove_the_rest(self, roster: Roster) -> None:
         """A node whose jobs were spoilt by another fault may hide one of its own."""
         history, layout = roster.history, roster.layout
-        owed = [n for n in self._involved if not history.proven(n) and self._proofs_tried[n] < _TRIES]
+        unproven = [node for node in self._involved if not history.proven(node)]
+        # Where many nodes are bad, every try may have had a bad partner. Such a node waits for a good one.
+        spent = {node for node in unproven if self._proofs_tried[node] >= _TRIES}
+        owed = [
+            node
+            for node in unproven
+            if node not in spent or (node not in self._had_a_good_partner and history.with_node[node] & history.bad)
+        ]
         by_leaf = defaultdict(list)
         for node in owed:
             if node in roster.free and node not in roster.doubted:
@@ -82,14 +90,15 @@ class Planner:
             while nodes:
                 node = nodes.pop()
                 partners = [roster.partner(node, same_leaf=same) for same in (True, False)]
-                offers = [
-                    Job((node, other), RING, Purpose.SCREEN) for other in (*partners, *nodes[-1:]) if other is not None
-                ]
+                partners += [other for other in nodes[-1:] if spent.isdisjoint((node, other))]
+                offers = [Job((node, other), RING, Purpose.SCREEN) for other in partners if other is not None]
                 if job := next((job for job in offers if not roster.masked(job)), None):
                     roster.take([job])
                     self._proofs_tried.update(job.nodes)
                     if nodes and nodes[-1] in job.nodes:
                         nodes.pop()
+                    else:
+                        self._had_a_good_partner.add(node)
 
     def _next_sweep(self, roster: Roster, cases: Sequence[Case]) -> list[Job]:
         out = {node for case in cases if case.leader.kind != "pair" for node in in_doubt(case)}

@@ -15,6 +15,8 @@ _RERUNS_SHOWN = 3
 def title(part: Suspect | Candidate) -> str:
     if part.kind == "group":
         return f"group {hosts.fold(part.names)}"
+    if part.kind == "pair" and len(part.names) > 2:
+        return f"a pair among {hosts.fold(part.names)}"
     return f"{part.kind} {('+' if part.kind == 'pair' else ' or ').join(part.names)}"
 
 

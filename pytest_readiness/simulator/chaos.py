@@ -112,7 +112,8 @@ def isolate(bench: Bench, row: Row) -> Answer:
     budget = Budget.of(IsolationKeys(), nodes, bench.at_once, LEVEL.job_seconds, sweep=row.sweep)
     inquiry = Inquiry(bench.layout, budget, sweep=row.sweep)
     inquiry.run(bench.launch)
-    parts = [Part(one.kind, tuple(one.names), one.size) for one in suspects(inquiry, with_jobs=False)]
+    found = suspects(inquiry, with_jobs=False)
+    parts = [Part(one.kind, tuple(one.names), one.size if one.state == "confirmed" else None) for one in found]
     return Answer(parts, green=inquiry.finished and not parts)
 
 

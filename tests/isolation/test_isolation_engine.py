@@ -2,12 +2,15 @@
 
 import dataclasses
 import itertools
+import random
 
 import pytest
 from other_fabric import OtherFabric, named
 
 from pytest_readiness.diagnose.jobs import Job, Outcome, Purpose
 from pytest_readiness.diagnose.screening import sweep, sweep_rounds
+from pytest_readiness.evidence.suspects import title
+from pytest_readiness.model import hosts
 
 SEEDS = 24
 FAULTS = {
@@ -146,3 +149,66 @@ def test_only_the_sweep_claims_every_pair():
     plain, swept = (OtherFabric().diagnose(sweep=sweeping).pairs for sweeping in (False, True))
     assert plain.stalling == plain.total == 990 and plain.slow < 100
     assert swept.slow == swept.total
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_node_that_is_slow_only_on_the_network_is_tried_on_both_halves_of_its_rails(seed):
+    # It passes by itself, and in 7 nodes a NIC and a pair together are a real rival.
+    fabric = OtherFabric(leaves=(7,), seed=seed, nics={(2, rail): 0.7 for rail in range(4)})
+    assert named(fabric.diagnose()) == {("node", "h2")}
+
+
+@pytest.mark.parametrize("leaves", [(2, 2), (4, 3)])
+def test_small_leaves_have_enough_partners_to_confirm_an_uplink(leaves):
+    assert named(OtherFabric(leaves=leaves, uplinks={"sw1": 0.6}).diagnose()) == {("uplink", "sw0", "sw1")}
+
+
+@pytest.mark.parametrize("leaves", [(7,), (16, 16), (8, 8, 8, 8)])
+def test_a_ceiling_that_only_jobs_on_all_rails_meet_blames_no_part(leaves):
+    slow = dict.fromkeys(itertools.combinations(range(sum(leaves)), 2), 0.52)
+    (suspect,) = OtherFabric(leaves=leaves, pairs=slow, ignores_rails=True).diagnose().suspects
+    assert (suspect.kind, suspect.size) == ("group", 2)
+    assert "on all rails" in suspect.reason and "launcher" in suspect.next_step
+
+
+@pytest.mark.parametrize(("leaves", "rival"), [((4,), "node h"), ((16, 16), "switch sw")])
+def test_a_cluster_that_is_slow_throughout_is_named_whole(leaves, rival):
+    (suspect,) = OtherFabric(leaves=leaves, from_size=2).diagnose().suspects
+    assert (suspect.kind, suspect.state, suspect.size, len(suspect.names)) == ("group", "inseparable", 2, sum(leaves))
+    assert "several faults at once" in suspect.reason and rival in suspect.reason
+
+
+def test_a_group_says_how_its_jobs_ended():
+    (suspect,) = OtherFabric(leaves=(7,), crashes=dict.fromkeys(range(7), 1)).diagnose().suspects
+    assert "(crashed)" in suspect.reason
+
+
+def test_a_bad_node_does_not_hide_behind_bad_partners():
+    bad = random.Random(4).sample(range(32), 16)
+    diagnosis = OtherFabric(leaves=(16, 16), seed=4, nodes=dict.fromkeys(bad, 0.7)).diagnose()
+    assert named(diagnosis) == {("node", f"h{node}") for node in bad}
+
+
+def test_a_node_whose_jobs_a_suspect_spoilt_is_untested():
+    diagnosis = OtherFabric(nodes={11: 0.7}).diagnose(rounds=2)
+    (suspect,) = diagnosis.suspects
+    partners = {name for job in suspect.jobs_for for name in hosts.expand(job.nodes)} - set(suspect.names)
+    assert partners and set(hosts.expand(diagnosis.untested["a suspect spoilt its jobs"])) == partners
+
+
+def test_many_candidate_pairs_do_not_read_as_one():
+    (suspect,) = OtherFabric(pairs={(2, 41): 0.3}).diagnose(rounds=4).suspects
+    assert title(suspect.candidates[0]) == "a pair among h[0-44]"
+
+
+def test_one_job_just_over_the_line_rate_does_not_fail_the_others():
+    fabric = OtherFabric()
+    usual = fabric.outcome
+
+    def outcome(job, at_once):
+        lucky = len(fabric.rounds) == 1 and 0 in job.nodes
+        return usual(job, at_once)._replace(busbw=56) if lucky else usual(job, at_once)
+
+    fabric.outcome = outcome
+    diagnosis = fabric.diagnose()
+    assert (diagnosis.failed_jobs, diagnosis.notes) == (0, [])

@@ -53,3 +53,8 @@ def test_the_published_methods_find_a_node(fleet, published):
 def test_bisection_clears_a_pair_whose_halves_both_pass(fleet, published):
     bench = Bench(fleet, ["slow-pair:gpu00001+gpu00016"], 0, "")
     assert published.bisection_repaired(bench, ROW["pair"]).green and bench.failed_jobs == 1
+
+
+def test_noise_that_makes_healthy_jobs_fail_blames_no_part(fleet):
+    scored = score(isolate, ROW["none"], fleet, range(20), 0.05)
+    assert scored.detected > 0.5 and (scored.healthy_blamed, scored.green_after_failure) == (0, 0)
