@@ -12,6 +12,7 @@ from pytest_readiness.diagnose.jobs import Purpose, members
 
 SURE = 0.998
 _SURE_OF_A_GROUP = 0.99  # less will do where no part is blamed
+_SURE_OF_A_LINK = 0.999  # a node that fails now and then can mimic a NIC or a pair, and would stay in service
 _FAILS_BY_CHANCE = 1e-5  # a healthy job that misses its limit, unless the measured noise makes that likelier
 _LAGS_BY_CHANCE = 1e-3  # a healthy job that is graded slow, unless more than that were
 _NEGLIGIBLE = 12  # a rival whose weight is this far behind has no share worth computing
@@ -53,6 +54,11 @@ class Case:
     @property
     def solved(self) -> bool:
         return self.sure and self.leader.exact and self.reproduced
+
+    @property
+    def closed(self) -> bool:
+        """It is worth no further job."""
+        return self.solved and (self.leader.kind not in ("nic", "pair") or self.leader.share >= _SURE_OF_A_LINK)
 
     @property
     def cold(self) -> bool:

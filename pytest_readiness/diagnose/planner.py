@@ -56,7 +56,7 @@ class Planner:
             if jobs := screen([node for node in self._involved if node in pool], rails, history.layout, self._rng):
                 return jobs
         roster = Roster(history, pool, cases, self._rng)
-        pending = sorted((case for case in cases if not case.solved and not case.cold), key=_narrow_first)
+        pending = sorted((case for case in cases if not case.closed and not case.cold), key=_narrow_first)
         stuck = [case for case in pending if self._progress.has_stopped(case)]
         pending = [case for case in pending if not any(case is other for other in stuck)]
         for case in pending:

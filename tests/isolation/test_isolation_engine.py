@@ -212,3 +212,9 @@ def test_one_job_just_over_the_line_rate_does_not_fail_the_others():
     fabric.outcome = outcome
     diagnosis = fabric.diagnose()
     assert (diagnosis.failed_jobs, diagnosis.notes) == (0, [])
+
+
+@pytest.mark.parametrize("fault", ["nic", "pair across leaves"])
+def test_a_nic_or_a_pair_is_tested_further_than_a_node(fault):
+    (suspect,) = OtherFabric(**FAULTS[fault][0]).diagnose().suspects
+    assert suspect.confidence >= 0.999
