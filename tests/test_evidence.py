@@ -4,6 +4,9 @@ import json
 import re
 import shutil
 import signal
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from support.sites import CHECKOUT, Outcome, finish, read_allure, read_junit, wait_for
@@ -166,3 +169,11 @@ def test_a_stored_run_folder_still_opens_whole(site):
         run = site.run(option, copy, "-k", "driver or xids or inside_rack", cluster=None)
         assert (run.code, run.statuses, run.raw()) == (1, stored.statuses, stored.raw())
         assert run.summary["started"] == stored.summary["started"]
+
+
+def test_a_folder_of_diagnose_is_not_taken_for_a_run_of_the_suite(site):
+    diagnose = [Path(sys.executable).with_name("readiness"), "diagnose", "--cluster=small", "--evidence=found"]
+    subprocess.run(diagnose, cwd=site.folder, check=True, capture_output=True)
+    for option in ("--resume", "--rejudge"):
+        run = site.shipped("job").run(option, site.folder / "found")
+        assert (run.code, "was made by `readiness diagnose`" in run.output) == (4, True)

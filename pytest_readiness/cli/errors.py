@@ -11,9 +11,10 @@ from pytest_readiness.model.base import BadInput
 
 
 @contextlib.contextmanager
-def exit_on_bad_input(as_json: bool) -> Iterator[None]:
+def exit_on_bad_input(as_json: bool, **facts: object) -> Iterator[None]:
     try:
         yield
     except BadInput as error:
-        typer.echo(json.dumps({"errors": str(error).splitlines()}) if as_json else f"ERROR: {error}", err=not as_json)
+        as_data = {**facts, "errors": str(error).splitlines()}
+        typer.echo(json.dumps(as_data) if as_json else f"ERROR: {error}", err=not as_json)
         raise typer.Exit(pytest.ExitCode.USAGE_ERROR) from error

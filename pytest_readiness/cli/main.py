@@ -10,6 +10,7 @@ import typer
 
 from pytest_readiness.cli.chaos import chaos
 from pytest_readiness.cli.diagnose import diagnose
+from pytest_readiness.cli.errors import exit_on_bad_input
 from pytest_readiness.cli.validate import validate_inputs
 from pytest_readiness.model.base import BadInput
 
@@ -30,14 +31,10 @@ def validate(
     as_json: Annotated[bool, typer.Option("--json", help="Print the outcome as JSON.")] = False,
 ) -> None:
     """Check a cluster file, its profiles and the checks' markers. No node is touched."""
-    try:
+    with exit_on_bad_input(as_json, valid=False):
         if not (chosen := cluster or name):
             raise BadInput("name the cluster: readiness validate --cluster=NAME")
         facts = validate_inputs(chosen, nodes, suites)
-    except BadInput as error:
-        errors = str(error).splitlines()
-        typer.echo(json.dumps({"valid": False, "errors": errors}) if as_json else f"ERROR: {error}", err=not as_json)
-        raise typer.Exit(pytest.ExitCode.USAGE_ERROR) from error
     if as_json:
         typer.echo(json.dumps({"valid": True, **facts}))
         return

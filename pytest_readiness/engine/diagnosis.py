@@ -36,6 +36,7 @@ def plan_diagnosis(setup: Setup) -> Plan:
 def run_diagnosis(setup: Setup, tell: Callable[[str], None], *, sweep: bool) -> tuple[Report, bool]:
     """The report, and whether the run was interrupted."""
     plan, run, interrupted = plan_diagnosis(setup), Run(setup, tell), False
+    setup.record.made_by = "readiness diagnose"
     try:
         run.open(plan)
         write_opening(run, plan)

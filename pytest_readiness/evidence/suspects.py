@@ -41,7 +41,9 @@ def _job(job: JobRecord) -> str:
 
 
 def _account(diagnosis: Diagnosis) -> Iterator[str]:
-    cost = f"{diagnosis.rounds} rounds, {diagnosis.jobs} jobs and {diagnosis.node_minutes:g} node-minutes"
+    rounds, jobs = diagnosis.rounds, diagnosis.jobs
+    cost = f"{rounds} round{'s' * (rounds != 1)}, {jobs} job{'s' * (jobs != 1)}"
+    cost += f" and {diagnosis.node_minutes:g} node-minutes"
     yield f"isolation on {diagnosis.nodes}: {cost}" + (f"; unfinished: {diagnosis.ended}" if diagnosis.ended else "")
     for job in diagnosis.reruns[:_RERUNS_SHOWN]:
         yield f"    without the suspects: {_job(job)}"

@@ -52,6 +52,7 @@ class RunRecord(BaseModel):
 
     schema_version: Literal[1] = Field(1, alias="schema")
     id: str
+    made_by: str = "pytest"
     started: datetime
     simulated: bool
     cluster: ClusterSource
