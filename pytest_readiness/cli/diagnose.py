@@ -1,8 +1,6 @@
 """`readiness diagnose`."""
 
-import contextlib
 import signal
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -11,22 +9,12 @@ import typer
 from pytest_readiness.cli.errors import exit_on_bad_input
 from pytest_readiness.engine.diagnosis import run_diagnosis
 from pytest_readiness.engine.setup import new_run
+from pytest_readiness.engine.signals import handling_signals
 from pytest_readiness.evidence import terminal
 from pytest_readiness.inputs.locator import Locator
 from pytest_readiness.model.run import Choices
 
 _INTERRUPTED = 130  # Typer's own code for it, which `main` turns into 2. A 2 from here would be taken for bad usage.
-
-
-@contextlib.contextmanager
-def _signals_as_interrupts() -> Iterator[None]:
-    """So that the jobs are ended and the reports are written. Under nohup, SIGHUP stays ignored."""
-    with contextlib.ExitStack() as handlers:
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if (usual := signal.getsignal(number)) is not signal.SIG_IGN or number is not signal.SIGHUP:
-                signal.signal(number, signal.default_int_handler)
-                handlers.callback(signal.signal, number, usual)
-        yield
 
 
 def diagnose(
@@ -40,7 +28,7 @@ def diagnose(
     as_json: Annotated[bool, typer.Option("--json", help="Print summary.json.")] = False,
 ) -> None:
     """Run jobs on the nodes, and name the node, NIC, pair, uplink or switch behind any that fail."""
-    with exit_on_bad_input(as_json), _signals_as_interrupts():
+    with exit_on_bad_input(as_json), handling_signals(signal.default_int_handler):
         choices = Choices(nodes=nodes, active=active, level=level, inject=inject or [])
         setup = new_run(Locator(Path.cwd(), Path.cwd()), cluster, choices, evidence and evidence.expanduser().resolve())
         report, interrupted = run_diagnosis(setup, lambda text: typer.echo(text, err=True), sweep=sweep)

@@ -7,7 +7,7 @@ from pytest_readiness.engine.conclusion import conclude, write_opening
 from pytest_readiness.engine.isolation import budget_of, investigate
 from pytest_readiness.engine.isolation_jobs import JobRunner
 from pytest_readiness.engine.plan import Check, Plan, Planned, coverage
-from pytest_readiness.engine.run import Run
+from pytest_readiness.engine.run import FORBIDDEN, Run
 from pytest_readiness.engine.setup import Setup
 from pytest_readiness.engine.trial import blank_result
 from pytest_readiness.evidence.report import Report
@@ -54,7 +54,7 @@ def run_diagnosis(setup: Setup, tell: Callable[[str], None], *, sweep: bool) -> 
 
 def _diagnose(run: Run, planned: Planned, budget: Budget, tell: Callable[[str], None], sweep: bool) -> None:
     if not run.setup.may_load:
-        run.record(planned, Finding(Cause.FORBIDDEN, "the cluster file does not allow load"))
+        run.record(planned, FORBIDDEN)
         return
     logged = _kernel_log_faults(run, planned)
     hints = {node: finding.summary for finding in logged for node in finding.nodes}

@@ -9,7 +9,6 @@ from pytest_readiness.diagnose.jobs import Job, Outcome, Purpose
 from pytest_readiness.diagnose.layout import layout_of
 from pytest_readiness.engine.isolation_jobs import JobRunner
 from pytest_readiness.engine.plan import Plan
-from pytest_readiness.engine.roster import Unfit
 from pytest_readiness.engine.run import Run
 from pytest_readiness.engine.setup import Setup
 from pytest_readiness.engine.suspects import named_directly
@@ -49,7 +48,7 @@ def isolate_failures(run: Run, plan: Plan, tell: Callable[[str], None]) -> None:
     if not (setup.may_load and setup.sheet.file.isolation.enabled and any(map(_job_failed, loaded))):
         return
     run.review_fitness()
-    unfit = Unfit.after(run.results.values())
+    unfit = run.unfit
     kept_out = {name: finding.summary for name, finding in (unfit.for_shared_load | unfit.for_any_load).items()}
     hints = {node: suspect.reason for node, suspect in named_directly(run.results.values()).items()}
     pools = {item.check.name: item.pool for item in plan.items}

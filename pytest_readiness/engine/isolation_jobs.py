@@ -10,7 +10,6 @@ from pytest_readiness.engine.plan import Check, Planned
 from pytest_readiness.engine.run import Run
 from pytest_readiness.engine.threads import side_by_side
 from pytest_readiness.engine.trial import Trial
-from pytest_readiness.hooks import hooks
 from pytest_readiness.judgments.observations import Observations
 from pytest_readiness.model.base import digest
 from pytest_readiness.model.cluster import NodeSpec
@@ -32,10 +31,8 @@ class JobRunner:
 
     @property
     def selects_rails(self) -> bool:
-        setup = self._run.setup
-        launchers = [launcher(setup.site) for offered in hooks().readiness_launchers() for launcher in offered]
-        jobs = (job_for(RING, (node, node), setup.level) for node in self.nodes)
-        return all(launcher_for(job, launchers).selects_rails(job) for job in jobs)
+        jobs = (job_for(RING, (node, node), self._run.setup.level) for node in self.nodes)
+        return all(launcher_for(job, self._run.launchers).selects_rails(job) for job in jobs)
 
     def drive(self, inquiry: Inquiry) -> None:
         choices = self._trial(self._name, ()).context.phase

@@ -28,7 +28,7 @@ from pytest_readiness.workloads.leases import Leases
 Body = Callable[[Trial], None]
 _PASSIVE_THREADS = 64
 _FOLLOW_UPS = 3
-_FORBIDDEN = Finding(Cause.FORBIDDEN, "the cluster file does not allow load")
+FORBIDDEN = Finding(Cause.FORBIDDEN, "the cluster file does not allow load")
 
 
 class Run:
@@ -45,8 +45,8 @@ class Run:
         self._recorder = Recorder(setup.folder, setup.access if live else None, self._controller if live else None)
         self.window = IdleWindow(self._recorder, setup.selected)
         self._leases = Leases()
-        self._launchers = [launcher(setup.site) for offered in hooks().readiness_launchers() for launcher in offered]
-        self._unfit = Unfit()
+        self.launchers = [launcher(setup.site) for offered in hooks().readiness_launchers() for launcher in offered]
+        self.unfit = Unfit()
         self._originals = Ledger(setup.replays).load() if setup.replays else {}
         self._lock = threading.Lock()
         self._hold: IO[bytes] | None = None
@@ -92,21 +92,21 @@ class Run:
     def review_fitness(self) -> None:
         """Between checks, never within one, so that who takes part does not depend on which thread was first."""
         self.compare([result for result in self.results.values() if result.scope["load"] == "active"])
-        self._unfit = Unfit.after(self.results.values())
+        self.unfit = Unfit.after(self.results.values())
 
     def admit(self, trial: Trial, without: Mapping[str, Finding] | None = None) -> None:
         """Settles who takes part. For an active check it leases them, until `conclude`."""
         context, planned = trial.context, trial.planned
         if context.active and not self.setup.may_load:
             trial.runnable = False
-            trial.find(_FORBIDDEN)
+            trial.find(FORBIDDEN)
         elif context.active or without:
-            unfit = (self._unfit.for_load_on(planned.target) if context.active else {}) | dict(without or {})
+            unfit = (self.unfit.for_load_on(planned.target) if context.active else {}) | dict(without or {})
             roster = muster(planned, context, self._leases, unfit, stand_ins=not self.setup.all_pairs)
             trial.target, trial.absent = roster.target or planned.target, roster.absent
             trial.runnable = roster.target is not None
             if roster.hostnames:
-                context.lease = Lease(roster.hostnames, self.setup.level, self._launchers)
+                context.lease = Lease(roster.hostnames, self.setup.level, self.launchers)
 
     def conclude(self, trial: Trial, *, planned_too: bool = True) -> Result:
         """Saves the trial's results, and returns that of the nodes which took part."""

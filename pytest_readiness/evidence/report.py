@@ -1,6 +1,5 @@
 """What every reporter gets, and the wording that they share."""
 
-import functools
 import json
 import re
 from collections import defaultdict
@@ -10,7 +9,7 @@ from pathlib import Path
 
 from pytest_readiness.access.record import cited
 from pytest_readiness.evidence.suspects import suspect_facts
-from pytest_readiness.model.findings import Cause, Finding
+from pytest_readiness.model.findings import CAUSE_ORDER, Cause, Finding
 from pytest_readiness.model.results import Measurement, Result, show
 from pytest_readiness.model.run import Omission, Summary
 
@@ -134,10 +133,5 @@ def grouped(results: Iterable[Result]) -> list[FindingGroup]:
             list({result.id: result for _, result in members}.values()),
             {node for finding, result in members for node in finding.nodes or result.nodes},
         )
-        for _, members in sorted(groups.items(), key=lambda item: _position(item[0][0]))
+        for _, members in sorted(groups.items(), key=lambda item: CAUSE_ORDER[item[0][0]])
     ]
-
-
-@functools.cache
-def _position(cause: Cause) -> int:
-    return list(Cause).index(cause)

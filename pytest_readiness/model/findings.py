@@ -43,6 +43,7 @@ class Cause(StrEnum):
 
 
 FAILURES = (Cause.HARDWARE, Cause.WORKLOAD, Cause.CONFIGURATION, Cause.LIMIT)
+CAUSE_ORDER = {cause: position for position, cause in enumerate(Cause)}
 
 ADVICE = {
     Cause.HARDWARE: "Keep work off the node, have the part inspected, and run again after the repair.",

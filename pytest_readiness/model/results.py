@@ -6,9 +6,8 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, computed_field
 
-from pytest_readiness.model.findings import Cause, Finding, Status
+from pytest_readiness.model.findings import CAUSE_ORDER, Cause, Finding, Status
 
-_CAUSE_ORDER = {cause: position for position, cause in enumerate(Cause)}
 _FINDINGS_IN_A_REASON = 3
 
 
@@ -99,7 +98,7 @@ class Result(BaseModel):
     def leading(self) -> Finding | None:
         """The finding that names the result's class, or None for a pass."""
         if self.findings:
-            return min(self.findings, key=lambda finding: _CAUSE_ORDER[finding.cause])
+            return min(self.findings, key=lambda finding: CAUSE_ORDER[finding.cause])
         return None if self.judged else Finding(Cause.NOTHING_JUDGED, "the check ended without judging anything")
 
     @property

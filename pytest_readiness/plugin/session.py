@@ -1,12 +1,9 @@
 """The session's life: opening the run, sharing it with xdist's workers, and ending with the ledger's verdict."""
 
 import contextlib
-import shutil
 import signal
 import threading
 from collections.abc import Generator
-from dataclasses import dataclass
-from pathlib import Path
 from types import FrameType
 from typing import Any
 
@@ -18,11 +15,9 @@ from pytest_readiness.engine.isolation import isolate_failures
 from pytest_readiness.engine.preview import preview
 from pytest_readiness.engine.run import Run
 from pytest_readiness.engine.setup import Setup
+from pytest_readiness.engine.signals import handling_signals
 from pytest_readiness.evidence import terminal
-from pytest_readiness.evidence.allure import write_allure, write_unfinished_allure
-from pytest_readiness.evidence.junit import write_junit, write_unfinished_junit
 from pytest_readiness.evidence.report import Report
-from pytest_readiness.model.base import BadInput
 from pytest_readiness.model.findings import Cause, Finding
 from pytest_readiness.plugin import fixtures
 from pytest_readiness.plugin.attribution import AllureListener
@@ -30,44 +25,9 @@ from pytest_readiness.plugin.collection import PLANNED, Collection
 from pytest_readiness.plugin.display import Display
 from pytest_readiness.plugin.errors import as_usage_error
 from pytest_readiness.plugin.execution import Execution
+from pytest_readiness.plugin.extra_reports import ExtraReports
 
 EXIT_CODE = pytest.StashKey[int]()
-_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-
-
-@dataclass(frozen=True)
-class ExtraReports:
-    """`--junitxml` and `--alluredir`. Their own writers would show an interrupted or rerun check as passed."""
-
-    junit: Path | None
-    allure: Path | None
-    clean: bool
-
-    @classmethod
-    def take_over(cls, config: pytest.Config) -> "ExtraReports":
-        def taken(option: str) -> Path | None:
-            path = getattr(config.option, option, None)
-            setattr(config.option, option, None)
-            return (config.invocation_params.dir / Path(path).expanduser()).resolve() if path else None
-
-        return cls(taken("xmlpath"), taken("allure_report_dir"), getattr(config.option, "clean_alluredir", False))
-
-    def write_unfinished(self) -> None:
-        try:
-            if self.junit:
-                write_unfinished_junit(self.junit)
-            if self.allure:
-                if self.clean:
-                    shutil.rmtree(self.allure, ignore_errors=True)
-                write_unfinished_allure(self.allure)
-        except OSError as error:
-            raise BadInput(f"--junitxml or --alluredir cannot be written: {error}") from error
-
-    def write(self, report: Report) -> None:
-        if self.junit:
-            write_junit(report, self.junit)
-        if self.allure:
-            write_allure(report, self.allure)
 
 
 class _Process:
@@ -127,10 +87,7 @@ class Controller(_Process):
         if threading.current_thread() is threading.main_thread():
             handlers = contextlib.ExitStack()
             config.add_cleanup(handlers.close)
-            for number in _SIGNALS:
-                if (usual := signal.getsignal(number)) is not signal.SIG_IGN or number is not signal.SIGHUP:  # nohup
-                    signal.signal(number, self._on_signal)
-                    handlers.callback(signal.signal, number, usual)
+            handlers.enter_context(handling_signals(self._on_signal))
 
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
         if not self._finishing:  # the reports are worth the few seconds that they take
@@ -199,7 +156,6 @@ class Controller(_Process):
 
     def _run_load(self, session: pytest.Session) -> None:
         self._run.reload()
-        session.testscollected = len(session.items)
         items = [item for item in session.items if item.stash[PLANNED].check.active]
         for item, following in zip(items, [*items[1:], None], strict=False):
             if session.shouldfail or session.shouldstop:

@@ -13,7 +13,8 @@ from pytest_readiness.model.run import Choices, RunRecord
 from pytest_readiness.plugin.assertions import count_assertions
 from pytest_readiness.plugin.collection import Collection
 from pytest_readiness.plugin.errors import as_usage_error
-from pytest_readiness.plugin.session import EXIT_CODE, Controller, ExtraReports, Worker
+from pytest_readiness.plugin.extra_reports import ExtraReports
+from pytest_readiness.plugin.session import EXIT_CODE, Controller, Worker
 from pytest_readiness.plugin.suites import Suites
 
 _SHOWS_ONLY = ("collectonly", "showfixtures", "show_fixtures_per_test", "markers", "version", "readiness_plan")
